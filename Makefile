@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: GPL-2.0
+BUILD ?= build
+KDIR ?= /lib/modules/$(shell uname -r)/build
+IN_ROOT := scripts/in-root
+
+.PHONY: all module tools guest-build guest-module compare targets test test-all lint clean
+all: module tools
+
+module:
+	@test -d $(KDIR) || { echo "$(KDIR) is missing. Install the kernel's headers" \
+		"(linux-headers-$$(uname -r)) or set KDIR." >&2; exit 1; }
+	$(MAKE) -C $(KDIR) M=$(CURDIR) modules
+
+#include userspace/tools.mk
+
+# What a guest runs. It is built in the Debian root, apart from the host's own build.
+guest-build: guest-module
+	@#$(MAKE) BUILD=build/guest tools guest-programs
+
+# Kbuild writes beside the sources, so it gets a tree of links to them.
+MODULE_TREE ?= build/guest/module
+guest-module:
+	mkdir -p $(MODULE_TREE)
+	find $(MODULE_TREE) -xtype l -delete
+	find Kbuild module -name Kbuild -o -name '*.[ch]' | \
+		xargs -I{} sh -c 'mkdir -p $(MODULE_TREE)/$$(dirname {}); ln -sf $(CURDIR)/{} $(MODULE_TREE)/{}'
+	$(MAKE) -C /lib/modules/*/build M=$(CURDIR)/$(MODULE_TREE) modules

@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The driver's own admin commands. Each returns 0, an NVMe status or a negative errno. */
+#include "queue.h"
+
+/* @data is from kmalloc() and spans at most two pages, or is NULL. */
+static int run_admin(struct ngpoll_ctrl *ctrl, const struct nvme_command *sqe, void *data, u32 len,
+		     u32 *result)
+{
+	struct ngpoll_request req = {};
+	struct ngpoll_cmd cmd = { .sqe = *sqe, .req = &req, .len = len };
+	int ret;
+
+	if (data) {
+		cmd.page = virt_to_page(data);
+		cmd.offset = offset_in_page(data);
+	}
+	ret = ngpoll_execute(ctrl->admin, &cmd);
+	if (result)
+		*result = req.result;
+	return ret;
+}
+
+int ngpoll_identify(struct ngpoll_ctrl *ctrl, u8 cns, u32 nsid, u8 csi, void *data)
+{
+	struct nvme_command sqe = { .identify = {
+		.opcode = nvme_admin_identify,
+		.nsid = cpu_to_le32(nsid),
+		.cns = cns,
+		.csi = csi,
+	} };
+
+	return run_admin(ctrl, &sqe, data, NVME_IDENTIFY_DATA_SIZE, NULL);
+}
+
+/* Ask for @count I/O queue pairs. Unlike the others, returns how many there are, or an errno. */
+int ngpoll_request_queues(struct ngpoll_ctrl *ctrl, unsigned int count)
+{
+	struct nvme_command sqe = { .features = {
+		.opcode = nvme_admin_set_features,
+		.fid = cpu_to_le32(NVME_FEAT_NUM_QUEUES),
+		.dword11 = cpu_to_le32((count - 1) << 16 | (count - 1)),
+	} };
+	u32 granted;
+	int ret;
+
+	ret = run_admin(ctrl, &sqe, NULL, 0, &granted);
+	if (ret)
+		return ret < 0 ? ret : -EIO;
+	return min3(count, (granted & 0xffff) + 1, (granted >> 16) + 1);
+}
+
+static int delete_ring(struct ngpoll_queue *q, u8 opcode)
+{
+	struct nvme_command sqe = { .delete_queue = {
+		.opcode = opcode,
+		.qid = cpu_to_le16(q->id),
+	} };
+
+	return run_admin(q->ctrl, &sqe, NULL, 0, NULL);
+}
+
+int ngpoll_create_hw_queue(struct ngpoll_queue *q)
+{
+	struct nvme_command cq = { .create_cq = {
+		.opcode = nvme_admin_create_cq,
+		.prp1 = cpu_to_le64(q->cq_addr),
+		.cqid = cpu_to_le16(q->id),
+		.qsize = cpu_to_le16(q->depth - 1),
+		.cq_flags = cpu_to_le16(NVME_QUEUE_PHYS_CONTIG |
+					(q->polled ? 0 : NVME_CQ_IRQ_ENABLED)),
+		.irq_vector = cpu_to_le16(q->polled ? 0 : q->vector),
+	} };
+	struct nvme_command sq = { .create_sq = {
+		.opcode = nvme_admin_create_sq,
+		.prp1 = cpu_to_le64(q->sq_addr),
+		.sqid = cpu_to_le16(q->id),
+		.qsize = cpu_to_le16(q->depth - 1),
+		.sq_flags = cpu_to_le16(NVME_QUEUE_PHYS_CONTIG),
+		.cqid = cpu_to_le16(q->id),
+	} };
+	int ret;
+
+	ret = run_admin(q->ctrl, &cq, NULL, 0, NULL);
+	if (ret)
+		return ret;
+	ret = run_admin(q->ctrl, &sq, NULL, 0, NULL);
+	if (ret)
+		delete_ring(q, nvme_admin_delete_cq);
+	return ret;
+}
+
+/* The device finishes or aborts the queue's commands before it answers. */
+int ngpoll_delete_hw_queue(struct ngpoll_queue *q)
+{
+	return delete_ring(q, nvme_admin_delete_sq) ?: delete_ring(q, nvme_admin_delete_cq);
+}

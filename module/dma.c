@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/log2.h>
+
+#include "dma.h"
+
+#define PRPS_PER_PAGE		(NGPOLL_PAGE_SIZE / sizeof(__le64))
+/* Drives are known to take an SGL segment of one page; longer buffers go by PRPs. */
+#define MAX_SGL_DESCRIPTORS	(NGPOLL_PAGE_SIZE / sizeof(struct nvme_sgl_desc))
+
+/* The last entry of each full page of a PRP list is spent on the link to the next. */
+static size_t prp_list_len(unsigned int nr_entries)
+{
+	return (nr_entries + nr_entries / (PRPS_PER_PAGE - 1)) * sizeof(__le64);
+}
+
+/*
+ * The bytes that either kind of list needs for @nr_pages host pages. kmalloc()
+ * aligns a power of two to itself, so a list crosses a page only at a link.
+ */
+size_t ngpoll_list_size(unsigned int nr_pages)
+{
+	size_t prp = prp_list_len(nr_pages << (PAGE_SHIFT - NGPOLL_PAGE_SHIFT));
+	size_t sgl = min_t(size_t, nr_pages, MAX_SGL_DESCRIPTORS) * sizeof(struct nvme_sgl_desc);
+
+	return roundup_pow_of_two(max(prp, sgl));
+}
+
+static int map_list(struct device *dev, struct ngpoll_scatter *scatter, size_t len)
+{
+	scatter->list_addr = dma_map_single(dev, scatter->list, len, DMA_TO_DEVICE);
+	if (dma_mapping_error(dev, scatter->list_addr))
+		return -ENOMEM;
+	scatter->list_len = len;
+	return 0;
+}
+
+static int describe_sgl(struct device *dev, struct ngpoll_scatter *scatter, int nr_mapped,
+			struct nvme_common_command *sqe)
+{
+	struct nvme_sgl_desc *desc = nr_mapped == 1 ? &sqe->dptr.sgl : scatter->list;
+	struct scatterlist *sg;
+	int i, ret;
+
+	sqe->flags = NVME_CMD_SGL_METABUF;
+	for_each_sg(scatter->sg, sg, nr_mapped, i)
+		ngpoll_sgl_set(&desc[i], sg_dma_address(sg), sg_dma_len(sg), NVME_SGL_FMT_DATA_DESC);
+	if (nr_mapped == 1)
+		return 0;
+
+	ret = map_list(dev, scatter, nr_mapped * sizeof(*desc));
+	if (!ret)
+		ngpoll_sgl_set(&sqe->dptr.sgl, scatter->list_addr, scatter->list_len,
+			       NVME_SGL_FMT_LAST_SEG_DESC);
+	return ret;
+}
+
+/* The start of the device page after the one at @addr, moving on to the next segment if need be. */
+static dma_addr_t next_prp(struct scatterlist **sg, dma_addr_t addr)
+{
+	addr = (addr | (NGPOLL_PAGE_SIZE - 1)) + 1;
+	if (addr - sg_dma_address(*sg) < sg_dma_len(*sg))
+		return addr;
+	*sg = sg_next(*sg);
+	return sg_dma_address(*sg);
+}
+
+/* The buffer is virtually contiguous, so its segments meet only at page boundaries. */
+static int describe_prps(struct device *dev, struct ngpoll_scatter *scatter, u32 len,
+			 struct nvme_common_command *sqe)
+{
+	struct scatterlist *sg = scatter->sg;
+	dma_addr_t addr = sg_dma_address(sg);
+	unsigned int i, left = ((addr & (NGPOLL_PAGE_SIZE - 1)) + len - 1) >> NGPOLL_PAGE_SHIFT;
+	__le64 *list = scatter->list;
+	int ret;
+
+	sqe->dptr.prp1 = cpu_to_le64(addr);
+	if (left <= 1) {
+		if (left)
+			sqe->dptr.prp2 = cpu_to_le64(next_prp(&sg, addr));
+		return 0;
+	}
+
+	/* The links hold the list's own address, so it is mapped before it is written. */
+	ret = map_list(dev, scatter, prp_list_len(left));
+	if (ret)
+		return ret;
+	dma_sync_single_for_cpu(dev, scatter->list_addr, scatter->list_len, DMA_TO_DEVICE);
+	for (i = 0; left; i++) {
+		if ((i + 1) % PRPS_PER_PAGE == 0 && left > 1) {
+			list[i] = cpu_to_le64(scatter->list_addr + (i + 1) * sizeof(*list));
+			continue;
+		}
+		addr = next_prp(&sg, addr);
+		list[i] = cpu_to_le64(addr);
+		left--;
+	}
+	dma_sync_single_for_device(dev, scatter->list_addr, scatter->list_len, DMA_TO_DEVICE);
+	sqe->dptr.prp2 = cpu_to_le64(scatter->list_addr);
+	return 0;
+}
+
+int ngpoll_dma_map_scatter(struct device *dev, struct ngpoll_mapping *map,
+			   struct nvme_common_command *sqe, bool sgl)
+{
+	struct ngpoll_scatter *scatter = map->scatter;
+	int nr_mapped, ret;
+
+	nr_mapped = dma_map_sg_attrs(dev, scatter->sg, scatter->nr_segments, map->dir,
+				     DMA_ATTR_NO_WARN);
+	if (!nr_mapped)
+		return -ENOMEM;
+
+	scatter->list_len = 0;
+	if (sgl && nr_mapped <= MAX_SGL_DESCRIPTORS)
+		ret = describe_sgl(dev, scatter, nr_mapped, sqe);
+	else
+		ret = describe_prps(dev, scatter, map->len, sqe);
+	if (ret)
+		ngpoll_dma_unmap_scatter(dev, map);
+	return ret;
+}
+
+void ngpoll_dma_unmap_scatter(struct device *dev, const struct ngpoll_mapping *map)
+{
+	struct ngpoll_scatter *scatter = map->scatter;
+
+	if (scatter->list_len)
+		dma_unmap_single(dev, scatter->list_addr, scatter->list_len, DMA_TO_DEVICE);
+	dma_unmap_sg(dev, scatter->sg, scatter->nr_segments, map->dir);
+}

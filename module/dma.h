@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Mapping a command's pages for the device, and describing them as PRPs or an SGL. */
+#ifndef NGPOLL_DMA_H
+#define NGPOLL_DMA_H
+
+#include <linux/dma-mapping.h>
+#include <linux/scatterlist.h>
+
+#include "cmd.h"
+
+/*
+ * Data that the command's own pointers cannot describe. It is plain memory,
+ * mapped only while the command has a slot, so it may outlive the device.
+ */
+struct ngpoll_scatter {
+	struct ngpoll_scatter *next;
+	struct ngpoll_spares *home;
+	size_t footprint;
+	unsigned int capacity;		/* in pages */
+
+	struct page **pages;
+	unsigned int nr_pinned;
+	bool dirty;
+
+	void *list;			/* PRP entries or SGL descriptors */
+	dma_addr_t list_addr;
+	unsigned int list_len;		/* 0 while the list is not mapped */
+
+	unsigned int nr_segments;
+	struct scatterlist sg[];
+};
+
+/* What a slot must know to take the memory back from the device. */
+struct ngpoll_mapping {
+	struct ngpoll_scatter *scatter;
+	dma_addr_t addr;
+	u32 len;
+	enum dma_data_direction dir;
+};
+
+size_t ngpoll_list_size(unsigned int nr_pages);
+int ngpoll_dma_map_scatter(struct device *dev, struct ngpoll_mapping *map,
+			   struct nvme_common_command *sqe, bool sgl);
+void ngpoll_dma_unmap_scatter(struct device *dev, const struct ngpoll_mapping *map);
+
+/* Can the command's data pointer alone describe this contiguous range? */
+static inline bool ngpoll_fits_in_command(size_t offset, size_t len, bool sgl)
+{
+	return sgl || offset % NGPOLL_PAGE_SIZE + len <= 2 * NGPOLL_PAGE_SIZE;
+}
+
+static inline void ngpoll_sgl_set(struct nvme_sgl_desc *desc, dma_addr_t addr, u32 len, u8 type)
+{
+	*desc = (struct nvme_sgl_desc) {
+		.addr = cpu_to_le64(addr),
+		.length = cpu_to_le32(len),
+		.type = type << 4,
+	};
+}
+
+/* Map @cmd's data and fill in @sqe's data pointer. Never sleeps. */
+static __always_inline int ngpoll_dma_map(struct device *dev, struct ngpoll_mapping *map,
+					  const struct ngpoll_cmd *cmd,
+					  struct nvme_common_command *sqe, bool sgl)
+{
+	u32 len = cmd->len;
+	dma_addr_t addr;
+
+	map->len = len;
+	if (unlikely(!len))
+		return 0;
+	map->dir = ngpoll_direction(cmd->sqe.common.opcode);
+	map->scatter = cmd->scatter;
+	if (unlikely(cmd->scatter))
+		return ngpoll_dma_map_scatter(dev, map, sqe, sgl);
+
+	addr = dma_map_page(dev, cmd->page, cmd->offset, len, map->dir);
+	if (dma_mapping_error(dev, addr))
+		return -ENOMEM;
+	map->addr = addr;
+
+	if (sgl) {
+		sqe->flags = NVME_CMD_SGL_METABUF;
+		ngpoll_sgl_set(&sqe->dptr.sgl, addr, len, NVME_SGL_FMT_DATA_DESC);
+	} else {
+		dma_addr_t second = (addr | (NGPOLL_PAGE_SIZE - 1)) + 1;
+
+		sqe->dptr.prp1 = cpu_to_le64(addr);
+		if (addr + len > second)
+			sqe->dptr.prp2 = cpu_to_le64(second);
+	}
+	return 0;
+}
+
+static inline void ngpoll_dma_unmap(struct device *dev, const struct ngpoll_mapping *map)
+{
+	if (unlikely(!map->len))
+		return;
+	if (unlikely(map->scatter))
+		ngpoll_dma_unmap_scatter(dev, map);
+	else
+		dma_unmap_page(dev, map->addr, map->len, map->dir);
+}
+
+#endif

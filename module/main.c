@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The module's parameters, entry and exit. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/module.h>
+
+#include "queue.h"
+
+#define MAX_TIMEOUT_SECONDS	86400
+#define MAX_FIRST_INSTANCE	999999
+
+struct ngpoll_params ngpoll_params = {
+	.poll_queues = 1,
+	.io_queue_depth = 1024,
+	.io_timeout = 30,
+	.admin_timeout = 60,
+	.first_instance = 64,
+	.use_sgl = true,
+};
+
+struct workqueue_struct *ngpoll_wq;
+
+static int set_in_range(const char *text, const struct kernel_param *param, unsigned int min,
+			unsigned int max)
+{
+	int ret = param_set_uint_minmax(text, param, min, max);
+
+	if (ret)
+		pr_err("%s must be a number from %u to %u\n", param->name, min, max);
+	return ret;
+}
+
+#define RANGED_PARAM(name, min, max, perm)						\
+static int set_##name(const char *text, const struct kernel_param *param)		\
+{											\
+	return set_in_range(text, param, min, max);					\
+}											\
+module_param_call(name, set_##name, param_get_uint, &ngpoll_params.name, perm)
+
+RANGED_PARAM(poll_queues, 0, U16_MAX, 0644);
+MODULE_PARM_DESC(poll_queues, "Polled queues for each drive bound from now on (default 1)");
+RANGED_PARAM(io_queue_depth, NGPOLL_MIN_DEPTH, NGPOLL_MAX_DEPTH, 0644);
+MODULE_PARM_DESC(io_queue_depth, "Entries in each I/O queue, 2 to 4096 (default 1024)");
+RANGED_PARAM(io_timeout, 1, MAX_TIMEOUT_SECONDS, 0644);
+MODULE_PARM_DESC(io_timeout, "Seconds that an I/O command may take (default 30)");
+RANGED_PARAM(admin_timeout, 1, MAX_TIMEOUT_SECONDS, 0644);
+MODULE_PARM_DESC(admin_timeout, "Seconds that an admin command may take (default 60)");
+RANGED_PARAM(first_instance, 0, MAX_FIRST_INSTANCE, 0444);
+MODULE_PARM_DESC(first_instance, "The lowest X in /dev/nvmeX and /dev/ngXnY (default 64)");
+module_param_named(use_sgl, ngpoll_params.use_sgl, bool, 0644);
+MODULE_PARM_DESC(use_sgl, "Prefer SGLs to PRPs where the drive has them (default Y)");
+module_param_named(devices, ngpoll_params.devices, charp, 0444);
+MODULE_PARM_DESC(devices,
+		 "PCI addresses to bind, comma-separated (default: the drives without a driver)");
+
+static int __init ngpoll_init(void)
+{
+	int ret;
+
+	ret = ngpoll_binding_init();
+	if (ret)
+		return ret;
+	ngpoll_wq = alloc_workqueue(KBUILD_MODNAME, WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	if (!ngpoll_wq) {
+		ret = -ENOMEM;
+		goto free_binding;
+	}
+	ret = ngpoll_nodes_init();
+	if (ret)
+		goto free_wq;
+	ret = pci_register_driver(&ngpoll_pci_driver);
+	if (ret)
+		goto free_nodes;
+	ngpoll_binding_report(&ngpoll_pci_driver);
+	return 0;
+
+free_nodes:
+	ngpoll_nodes_exit();
+free_wq:
+	destroy_workqueue(ngpoll_wq);
+free_binding:
+	ngpoll_binding_exit();
+	return ret;
+}
+
+static void __exit ngpoll_exit(void)
+{
+	pci_unregister_driver(&ngpoll_pci_driver);
+	ngpoll_nodes_exit();
+	destroy_workqueue(ngpoll_wq);
+	ngpoll_binding_exit();
+}
+
+module_init(ngpoll_init);
+module_exit(ngpoll_exit);
+MODULE_DESCRIPTION("NVMe PCI driver for per-queue io_uring passthrough");
+MODULE_LICENSE("GPL");

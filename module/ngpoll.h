@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Controllers, namespaces and open files, and the calls of their life cycle. */
+#ifndef NGPOLL_H
+#define NGPOLL_H
+
+#include <linux/cdev.h>
+#include <linux/device.h>
+#include <linux/mutex.h>
+#include <linux/nvme.h>
+#include <linux/pci.h>
+#include <linux/workqueue.h>
+
+struct ngpoll_cmd;
+struct ngpoll_queue;
+
+struct ngpoll_params {
+	unsigned int poll_queues;
+	unsigned int io_queue_depth;
+	unsigned int io_timeout;
+	unsigned int admin_timeout;
+	unsigned int first_instance;
+	bool use_sgl;
+	char *devices;
+};
+
+extern struct ngpoll_params ngpoll_params;
+extern struct workqueue_struct *ngpoll_wq;
+
+enum ngpoll_ctrl_state {
+	NGPOLL_CTRL_NEW,	/* probe is bringing it up */
+	NGPOLL_CTRL_LIVE,
+	NGPOLL_CTRL_DELETING,	/* takes admin commands only, to delete its queues */
+	NGPOLL_CTRL_DEAD,	/* cannot reach memory, and every command has ended */
+};
+
+/* The queues that take the commands submitted on one CPU. */
+struct ngpoll_route {
+	struct ngpoll_queue *irq;
+	struct ngpoll_queue *polled;	/* the interrupt queue, if there is no polled one */
+};
+
+/*
+ * A controller outlives its binding for as long as a file is open, and so do
+ * its queue structures. Only the device's resources go at removal.
+ */
+struct ngpoll_ctrl {
+	struct ngpoll_route *routes;	/* indexed by CPU */
+	u32 max_transfer;
+	bool sgl;
+
+	struct pci_dev *pdev;
+	void __iomem *bar;
+	u64 cap;
+	u32 cc;
+	u32 version;
+	struct nvme_id_ctrl *id;
+
+	struct mutex state_lock;	/* never held while waiting for a command */
+	enum ngpoll_ctrl_state state;
+
+	struct ngpoll_queue *admin;
+	struct ngpoll_queue **io_queues;
+	unsigned int nr_io_queues;	/* grows during probe, while the watchdog reads it */
+	unsigned int nr_poll_queues;
+	struct delayed_work watchdog;
+
+	struct mutex scan_lock;		/* the namespace list, and pausing the queues */
+	struct list_head namespaces;
+	struct ida ns_instances;
+
+	int instance;
+	struct cdev cdev;
+	struct device dev;
+};
+
+#define NGPOLL_FORMAT_BLOCKS	BIT(0)	/* a block command set, with a usable LBA format */
+#define NGPOLL_FORMAT_METADATA	BIT(1)
+#define NGPOLL_FORMAT_EXTENDED	BIT(2)	/* the metadata travels in the data buffer */
+#define NGPOLL_FORMAT_REMOVED	BIT(3)
+
+/*
+ * All that a length check depends on. It is one word, so that it is read
+ * without a lock and serves as its own generation count.
+ */
+union ngpoll_format {
+	struct {
+		u8 flags;
+		u8 lba_shift;
+		u8 csi;
+		u8 pi_size;	/* 0 without protection information */
+		u16 metadata_size;
+	};
+	u64 word;
+};
+
+struct ngpoll_ns {
+	struct ngpoll_ctrl *ctrl;
+	union ngpoll_format format;	/* changes only while the queues are paused */
+	u32 nsid;
+
+	u64 blocks;
+	struct list_head node;
+	int instance;
+	struct cdev cdev;
+	struct device dev;
+};
+
+struct ngpoll_file {
+	struct ngpoll_ctrl *ctrl;
+	struct ngpoll_ns *ns;		/* NULL on the controller's node */
+	const struct cred *admin_cred;	/* the opener's, if they had CAP_SYS_ADMIN */
+	atomic_t backlogged;
+};
+
+#define ngpoll_for_each_io_queue(ctrl, i, q)						\
+	for ((i) = 0;	/* Pairs with the release store that publishes a new queue. */	\
+	     (i) < smp_load_acquire(&(ctrl)->nr_io_queues) &&				\
+	     ((q) = (ctrl)->io_queues[i]); (i)++)
+
+/* admin.c */
+int ngpoll_identify(struct ngpoll_ctrl *ctrl, u8 cns, u32 nsid, u8 csi, void *data);
+int ngpoll_request_queues(struct ngpoll_ctrl *ctrl, unsigned int count);
+int ngpoll_create_hw_queue(struct ngpoll_queue *q);
+int ngpoll_delete_hw_queue(struct ngpoll_queue *q);
+
+/* binding.c */
+int ngpoll_binding_init(void);
+void ngpoll_binding_exit(void);
+bool ngpoll_binding_claims(const struct pci_dev *pdev);
+void ngpoll_binding_report(struct pci_driver *driver);
+
+/* ctrl.c */
+struct ngpoll_ctrl *ngpoll_ctrl_alloc(struct pci_dev *pdev, void __iomem *bar);
+int ngpoll_ctrl_start(struct ngpoll_ctrl *ctrl);
+void ngpoll_ctrl_fail(struct ngpoll_ctrl *ctrl);
+void ngpoll_ctrl_shut_down(struct ngpoll_ctrl *ctrl);
+void ngpoll_ctrl_stop(struct ngpoll_ctrl *ctrl);
+const char *ngpoll_ctrl_state_name(const struct ngpoll_ctrl *ctrl);
+
+/* effects.c */
+int ngpoll_execute_admin(struct ngpoll_ctrl *ctrl, struct ngpoll_cmd *cmd);
+
+/* io_queues.c */
+int ngpoll_io_queues_create(struct ngpoll_ctrl *ctrl);
+
+/* ioctl.c */
+long ngpoll_ioctl(struct file *filp, unsigned int request, unsigned long arg);
+
+/* nodes.c */
+int ngpoll_nodes_init(void);
+void ngpoll_nodes_exit(void);
+int ngpoll_ctrl_node_name(struct ngpoll_ctrl *ctrl);
+int ngpoll_ctrl_node_add(struct ngpoll_ctrl *ctrl);
+void ngpoll_ctrl_node_del(struct ngpoll_ctrl *ctrl);
+void ngpoll_ctrl_node_unname(struct ngpoll_ctrl *ctrl);
+int ngpoll_ns_node_add(struct ngpoll_ns *ns);
+void ngpoll_ns_node_del(struct ngpoll_ns *ns);
+
+/* ns.c */
+void ngpoll_ns_scan(struct ngpoll_ctrl *ctrl);
+void ngpoll_ns_remove_all(struct ngpoll_ctrl *ctrl);
+
+/* pci.c */
+extern struct pci_driver ngpoll_pci_driver;
+
+/* sync.c */
+int ngpoll_execute(struct ngpoll_queue *q, struct ngpoll_cmd *cmd);
+
+/* sysfs.c */
+extern const struct attribute_group *ngpoll_ctrl_groups[];
+extern const struct attribute_group *ngpoll_ns_groups[];
+
+/* uring.c */
+int ngpoll_uring_cmd(struct io_uring_cmd *ioucmd, unsigned int issue_flags);
+int ngpoll_uring_poll(struct io_uring_cmd *ioucmd, struct io_comp_batch *iob,
+		      unsigned int poll_flags);
+
+/* watchdog.c */
+void ngpoll_watchdog_init(struct ngpoll_ctrl *ctrl);
+void ngpoll_watchdog_start(struct ngpoll_ctrl *ctrl);
+void ngpoll_watchdog_stop(struct ngpoll_ctrl *ctrl);
+
+#endif

@@ -1,0 +1,536 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/delay.h>
+#include <linux/interrupt.h>
+#include <linux/prefetch.h>
+#include <linux/slab.h>
+
+#include "lengths.h"
+#include "queue.h"
+
+#define SLOT_MASK	(NGPOLL_MAX_DEPTH - 1)
+
+/* Preemption does not flush a plug, so this bounds what a preempted task holds back. */
+#define MAX_BATCH	32
+
+struct ngpoll_slot {
+	struct ngpoll_request *req;	/* NULL while the slot is free */
+	union {
+		ngpoll_end_fn end;
+		struct ngpoll_slot *next_free;
+	};
+	const void *poller;
+	struct ngpoll_mapping map;
+	unsigned long deadline;		/* 0 until the watchdog first sees the command */
+	u32 timeout_ms;
+	u16 id;
+} ____cacheline_aligned;
+
+struct backlog_entry {
+	struct list_head node;
+	struct ngpoll_cmd cmd;
+};
+
+static_assert(sizeof(struct nvme_command) == 64 && sizeof(struct nvme_completion) == 16);
+static_assert(offsetofend(struct ngpoll_slot, id) <= 64);
+/* Lock debugging makes the lock alone larger than a cache line. */
+static_assert(sizeof(spinlock_t) > 4 || offsetofend(struct ngpoll_queue, plug) <= 64);
+
+/* No interrupt handler takes a polled queue's lock, so that one leaves interrupts on. */
+static __always_inline unsigned long lock_queue(struct ngpoll_queue *q) __acquires(&q->lock)
+{
+	unsigned long flags = 0;
+
+	if (q->polled)
+		spin_lock(&q->lock);
+	else
+		spin_lock_irqsave(&q->lock, flags);
+	return flags;
+}
+
+static __always_inline void unlock_queue(struct ngpoll_queue *q, unsigned long flags)
+	__releases(&q->lock)
+{
+	if (q->polled)
+		spin_unlock(&q->lock);
+	else
+		spin_unlock_irqrestore(&q->lock, flags);
+}
+
+DEFINE_LOCK_GUARD_1(queue, struct ngpoll_queue, _T->flags = lock_queue(_T->lock),
+		    unlock_queue(_T->lock, _T->flags), unsigned long flags)
+
+static void acknowledge(struct ngpoll_queue *q)
+{
+	writel(q->cq_head, q->cq_doorbell);
+	q->unacknowledged = 0;
+}
+
+static void announce(struct ngpoll_queue *q)
+{
+	if (!q->unannounced)
+		return;
+	/* Return completion entries only when the device could otherwise run out of them. */
+	if (q->in_flight + q->unacknowledged >= q->depth)
+		acknowledge(q);
+	/* writel() orders the stores to the ring before the doorbell that tells of them. */
+	writel(q->sq_tail, q->sq_doorbell);
+	q->unannounced = 0;
+}
+
+/* Runs when the submitter ends its batch or is about to sleep, so it must not sleep itself. */
+static void unplug(struct blk_plug_cb *cb, bool from_schedule)
+{
+	struct ngpoll_queue *q = container_of(cb, struct ngpoll_queue, unplug);
+
+	guard(queue)(q);
+	announce(q);
+	WRITE_ONCE(q->plug, NULL);
+}
+
+static __always_inline void announce_or_defer(struct ngpoll_queue *q)
+{
+	struct blk_plug *plug = current->plug;
+
+	if (plug && q->unannounced < MAX_BATCH) {
+		if (likely(q->plug == plug))
+			return;
+		/* The callback fits on one list at a time; other tasks ring for themselves. */
+		if (!q->plug) {
+			WRITE_ONCE(q->plug, plug);
+			list_add(&q->unplug.list, &plug->cb_list);
+			return;
+		}
+	}
+	announce(q);
+}
+
+/*
+ * Put @cmd into the first free slot and the submission ring. There is one slot
+ * fewer than entries, so a free slot always means room in the ring. Mapping
+ * under the lock is what keeps it from racing with the device's removal.
+ */
+static __always_inline int post(struct ngpoll_queue *q, struct ngpoll_cmd *cmd)
+{
+	struct nvme_command *sqe = &q->sq[q->sq_tail];
+	struct ngpoll_slot *slot = q->free;
+	int ret;
+
+	ret = ngpoll_lengths_recheck(cmd);
+	if (unlikely(ret))
+		return ret;
+	*sqe = cmd->sqe;
+	ret = ngpoll_dma_map(q->dma_dev, &slot->map, cmd, &sqe->common, q->sgl);
+	if (unlikely(ret))
+		return ret;
+	sqe->common.command_id = slot->id;
+
+	q->free = slot->next_free;
+	slot->req = cmd->req;
+	slot->end = cmd->end;
+	slot->poller = cmd->poller;
+	slot->timeout_ms = cmd->timeout_ms;
+	slot->deadline = 0;
+
+	if (++q->sq_tail == q->depth)
+		q->sq_tail = 0;
+	q->in_flight++;
+	q->unannounced++;
+	return 0;
+}
+
+/* A mapping that failed for lack of bounce space or addresses may succeed after a completion. */
+static bool worth_waiting(const struct ngpoll_queue *q, int err)
+{
+	return err == -ENOMEM && q->in_flight;
+}
+
+static void leave_backlog(struct backlog_entry *entry, int status)
+{
+	struct ngpoll_cmd *cmd = &entry->cmd;
+
+	list_del(&entry->node);
+	/* The file lives only as long as the request, so this comes before the end. */
+	if (cmd->file)
+		atomic_dec(&cmd->file->backlogged);
+	if (status) {
+		cmd->req->status = status;
+		cmd->req->result = 0;
+		cmd->end(cmd->req);
+	}
+	kfree(entry);
+}
+
+static noinline void run_backlog(struct ngpoll_queue *q)
+{
+	struct backlog_entry *entry, *next;
+
+	list_for_each_entry_safe(entry, next, &q->backlog, node) {
+		int ret;
+
+		if (!q->free)
+			break;
+		ret = post(q, &entry->cmd);
+		if (worth_waiting(q, ret))
+			break;
+		leave_backlog(entry, ret);
+	}
+	WRITE_ONCE(q->state, list_empty(&q->backlog) ? NGPOLL_QUEUE_OPEN : NGPOLL_QUEUE_BACKLOGGED);
+	announce(q);
+}
+
+static noinline int join_backlog(struct ngpoll_queue *q, const struct ngpoll_cmd *cmd)
+{
+	struct backlog_entry *entry __free(kfree) = kmalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
+
+	if (!entry)
+		return -ENOMEM;
+	entry->cmd = *cmd;
+
+	guard(queue)(q);
+	if (q->state >= NGPOLL_QUEUE_CLOSED)
+		return -ENODEV;
+	if (cmd->file && !atomic_add_unless(&cmd->file->backlogged, 1, NGPOLL_MAX_BACKLOG))
+		return -ENOBUFS;
+	list_add_tail(&no_free_ptr(entry)->node, &q->backlog);
+	/* Slots may have come free while the lock was dropped. */
+	if (q->state != NGPOLL_QUEUE_PAUSED)
+		run_backlog(q);
+	return 0;
+}
+
+/**
+ * ngpoll_queue_submit() - Send a checked command, or let it wait for a slot.
+ * @q: the queue
+ * @cmd: the command, copied before this returns
+ *
+ * Context: Process context. May sleep, but only if the queue is full or paused.
+ * Return: 0 if the command was accepted. It then ends exactly once, possibly
+ * before this returns. After a negative errno, the caller still owns it.
+ */
+int ngpoll_queue_submit(struct ngpoll_queue *q, struct ngpoll_cmd *cmd)
+{
+	unsigned long flags = lock_queue(q);
+
+	if (likely(q->state == NGPOLL_QUEUE_OPEN && q->free) && likely(!post(q, cmd))) {
+		announce_or_defer(q);
+		unlock_queue(q, flags);
+		return 0;
+	}
+	unlock_queue(q, flags);
+	return join_backlog(q, cmd);
+}
+
+/* Take the memory back from the device and free the slot. Returns the request that it held. */
+static __always_inline struct ngpoll_request *retire(struct ngpoll_queue *q,
+						     struct ngpoll_slot *slot)
+{
+	struct ngpoll_request *req = slot->req;
+
+	ngpoll_dma_unmap(q->dma_dev, &slot->map);
+	slot->req = NULL;
+	slot->id += NGPOLL_MAX_DEPTH;
+	slot->next_free = q->free;
+	q->free = slot;
+	q->in_flight--;
+	return req;
+}
+
+/* Without the lock this is only a hint, which the next look corrects. */
+static __always_inline bool completion_pending(const struct ngpoll_queue *q)
+{
+	const struct nvme_completion *cqe = &q->cq[READ_ONCE(q->cq_head)];
+
+	return (le16_to_cpu(READ_ONCE(cqe->status)) & 1) == READ_ONCE(q->phase);
+}
+
+static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const void *poller)
+{
+	struct ngpoll_request *mine, **last = &mine;
+	unsigned int reaped;
+
+	for (reaped = 0; reaped < q->depth && completion_pending(q); reaped++) {
+		const struct nvme_completion *cqe = &q->cq[q->cq_head];
+		struct ngpoll_request *req;
+		struct ngpoll_slot *slot;
+		ngpoll_end_fn end;
+		u16 id;
+
+		/*
+		 * Load the phase tag before the rest of the entry. The device makes the
+		 * tag visible last; without this we could pair it with the last lap's ID.
+		 */
+		dma_rmb();
+		id = READ_ONCE(cqe->command_id);
+		if (unlikely(++q->cq_head == q->depth)) {
+			q->cq_head = 0;
+			q->phase ^= 1;
+		}
+		/* If the next entry is stale this fetches a wrong line, which is harmless. */
+		prefetchw(&q->slots[READ_ONCE(q->cq[q->cq_head].command_id) & SLOT_MASK]);
+
+		slot = &q->slots[id & SLOT_MASK];
+		if (unlikely((id & SLOT_MASK) >= q->depth || slot->id != id || !slot->req)) {
+			dev_warn_ratelimited(&q->ctrl->dev,
+					     "queue %u: ignoring a completion for unknown command %#x\n",
+					     q->id, id);
+			continue;
+		}
+
+		end = slot->end;
+		req = retire(q, slot);
+		req->status = le16_to_cpu(READ_ONCE(cqe->status)) >> 1;
+		req->result = le64_to_cpu(READ_ONCE(cqe->result.u64));
+		if (likely(poller && slot->poller == poller)) {
+			*last = req;
+			last = &req->next;
+		} else {
+			end(req);
+		}
+	}
+	*last = NULL;
+
+	/* Only an acknowledgement lowers an interrupt. Polled queues wait for announce(). */
+	q->unacknowledged += reaped;
+	if (!q->polled && reaped)
+		acknowledge(q);
+	if (unlikely(q->state == NGPOLL_QUEUE_BACKLOGGED))
+		run_backlog(q);
+	return mine;
+}
+
+static noinline void reap_for_owners(struct ngpoll_queue *q)
+{
+	if (q->state != NGPOLL_QUEUE_DEAD)
+		reap(q, NULL);
+}
+
+static noinline struct ngpoll_request *reap_for_poller(struct ngpoll_queue *q, const void *poller)
+{
+	guard(spinlock)(&q->lock);
+	return q->state == NGPOLL_QUEUE_DEAD ? NULL : reap(q, poller);
+}
+
+/**
+ * ngpoll_queue_poll() - Reap what has completed on a polled queue.
+ * @q: the queue; an interrupt queue is left to its handler
+ * @poller: who is polling, as given in the commands
+ *
+ * Context: Process context. Never sleeps or spins, and takes no lock if nothing is new.
+ * Return: @poller's own ended requests, in order. Their end function is not
+ * called; everybody else's is.
+ */
+struct ngpoll_request *ngpoll_queue_poll(struct ngpoll_queue *q, const void *poller)
+{
+	bool pending;
+
+	/* The rings are freed a grace period after the queue's death. */
+	rcu_read_lock_sched();
+	pending = q->polled && READ_ONCE(q->state) != NGPOLL_QUEUE_DEAD && completion_pending(q);
+	rcu_read_unlock_sched();
+	return pending ? reap_for_poller(q, poller) : NULL;
+}
+
+static irqreturn_t queue_irq(int irq, void *data)
+{
+	struct ngpoll_queue *q = data;
+
+	guard(queue)(q);
+	if (q->state == NGPOLL_QUEUE_DEAD || !completion_pending(q))
+		return IRQ_NONE;
+	reap_for_owners(q);
+	return IRQ_HANDLED;
+}
+
+#define for_each_busy_slot(slot, q)						\
+	for ((slot) = (q)->slots; (slot) < (q)->slots + (q)->depth; (slot)++)	\
+		if (!(slot)->req) {} else
+
+static unsigned long slot_timeout(const struct ngpoll_queue *q, const struct ngpoll_slot *slot)
+{
+	if (slot->timeout_ms)
+		return msecs_to_jiffies(slot->timeout_ms);
+	return HZ * (q->id ? READ_ONCE(ngpoll_params.io_timeout) :
+			     READ_ONCE(ngpoll_params.admin_timeout));
+}
+
+/*
+ * The watchdog's look at a queue. A command's clock starts the first time that
+ * it is seen here, so submission reads no clock and a timeout is never early.
+ */
+enum ngpoll_queue_health ngpoll_queue_check(struct ngpoll_queue *q)
+{
+	struct ngpoll_slot *slot;
+	bool slow = false;
+
+	guard(queue)(q);
+	if (!q->in_flight)
+		return NGPOLL_QUEUE_MOVING;
+	announce(q);
+	for_each_busy_slot(slot, q) {
+		if (slot->deadline)
+			slow = true;
+		else
+			slot->deadline = (jiffies + slot_timeout(q, slot)) ?: 1;
+	}
+	if (!slow)
+		return NGPOLL_QUEUE_MOVING;
+
+	/* An idle application does not poll, and an interrupt can be lost. */
+	reap_for_owners(q);
+	for_each_busy_slot(slot, q) {
+		if (slot->deadline && time_after(jiffies, slot->deadline)) {
+			dev_err(&q->ctrl->dev, "queue %u: command %#x timed out after %u ms\n",
+				q->id, slot->id, jiffies_to_msecs(slot_timeout(q, slot)));
+			return NGPOLL_QUEUE_OVERDUE;
+		}
+	}
+	return NGPOLL_QUEUE_SLOW;
+}
+
+void ngpoll_queue_pause(struct ngpoll_queue *q)
+{
+	guard(queue)(q);
+	if (q->state < NGPOLL_QUEUE_PAUSED)
+		WRITE_ONCE(q->state, NGPOLL_QUEUE_PAUSED);
+	announce(q);
+}
+
+static bool reap_until_idle(struct ngpoll_queue *q)
+{
+	guard(queue)(q);
+	reap_for_owners(q);
+	return !q->in_flight;
+}
+
+/* Wait for a paused queue's commands. The watchdog bounds the wait. */
+void ngpoll_queue_drain(struct ngpoll_queue *q)
+{
+	while (!reap_until_idle(q))
+		fsleep(USEC_PER_MSEC);
+}
+
+void ngpoll_queue_resume(struct ngpoll_queue *q)
+{
+	guard(queue)(q);
+	if (q->state == NGPOLL_QUEUE_PAUSED)
+		run_backlog(q);
+}
+
+/* Refuse new commands, and fail those that have not reached the device. */
+void ngpoll_queue_close(struct ngpoll_queue *q)
+{
+	struct backlog_entry *entry, *next;
+
+	guard(queue)(q);
+	if (q->state >= NGPOLL_QUEUE_CLOSED)
+		return;
+	WRITE_ONCE(q->state, NGPOLL_QUEUE_CLOSED);
+	announce(q);
+	list_for_each_entry_safe(entry, next, &q->backlog, node)
+		leave_backlog(entry, -ENODEV);
+}
+
+/* End all that a closed queue has in flight. The device must be unable to reach memory. */
+void ngpoll_queue_cancel(struct ngpoll_queue *q)
+{
+	struct ngpoll_slot *slot;
+
+	guard(queue)(q);
+	reap_for_owners(q);
+	WRITE_ONCE(q->state, NGPOLL_QUEUE_DEAD);
+	for_each_busy_slot(slot, q) {
+		ngpoll_end_fn end = slot->end;
+		struct ngpoll_request *req = retire(q, slot);
+
+		req->status = -EINTR;
+		req->result = 0;
+		end(req);
+	}
+}
+
+int ngpoll_queue_request_irq(struct ngpoll_queue *q)
+{
+	int ret;
+
+	if (q->polled)
+		return 0;
+	ret = pci_request_irq(q->ctrl->pdev, q->vector, queue_irq, NULL, q, "%sq%u",
+			      dev_name(&q->ctrl->dev), q->id);
+	q->has_irq = !ret;
+	return ret;
+}
+
+void ngpoll_queue_free_irq(struct ngpoll_queue *q)
+{
+	if (q->has_irq)
+		pci_free_irq(q->ctrl->pdev, q->vector, q);
+	q->has_irq = false;
+}
+
+/* The queue was never used, or has been dead for an RCU grace period. */
+void ngpoll_queue_free_rings(struct ngpoll_queue *q)
+{
+	/* A task's plug holds no reference, so outwait it, and then its hold on the lock. */
+	while (READ_ONCE(q->plug))
+		fsleep(USEC_PER_MSEC);
+	unlock_queue(q, lock_queue(q));
+
+	ngpoll_queue_free_irq(q);
+	if (q->sq)
+		dma_free_coherent(q->dma_dev, q->depth * sizeof(*q->sq), q->sq, q->sq_addr);
+	if (q->cq)
+		dma_free_coherent(q->dma_dev, q->depth * sizeof(*q->cq), q->cq, q->cq_addr);
+}
+
+void ngpoll_queue_free(struct ngpoll_queue *q)
+{
+	ngpoll_spares_free(&q->spares);
+	kvfree(q->slots);
+	kfree(q);
+}
+
+/* A queue with NGPOLL_NO_VECTOR is polled. */
+struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 depth, int vector)
+{
+	static struct lock_class_key polled_class;
+	size_t stride = sizeof(u32) << NVME_CAP_STRIDE(ctrl->cap);
+	struct device *dev = &ctrl->pdev->dev;
+	int i, node = dev_to_node(dev);
+	struct ngpoll_queue *q;
+
+	q = kzalloc_node(sizeof(*q), GFP_KERNEL, node);
+	if (!q)
+		return NULL;
+	q->ctrl = ctrl;
+	q->dma_dev = dev;
+	q->id = id;
+	q->depth = depth;
+	q->vector = vector;
+	q->polled = vector == NGPOLL_NO_VECTOR;
+	q->sgl = id && ctrl->sgl;
+	q->phase = 1;
+	q->sq_doorbell = ctrl->bar + NVME_REG_DBS + 2 * id * stride;
+	q->cq_doorbell = ctrl->bar + NVME_REG_DBS + (2 * id + 1) * stride;
+	q->unplug.callback = unplug;
+	INIT_LIST_HEAD(&q->backlog);
+	ngpoll_spares_init(&q->spares, node);
+	spin_lock_init(&q->lock);
+	if (q->polled)
+		lockdep_set_class(&q->lock, &polled_class);
+
+	q->slots = kvzalloc_node(depth * sizeof(*q->slots), GFP_KERNEL, node);
+	q->sq = dma_alloc_coherent(dev, depth * sizeof(*q->sq), &q->sq_addr, GFP_KERNEL);
+	q->cq = dma_alloc_coherent(dev, depth * sizeof(*q->cq), &q->cq_addr, GFP_KERNEL);
+	if (!q->slots || !q->sq || !q->cq) {
+		ngpoll_queue_free_rings(q);
+		ngpoll_queue_free(q);
+		return NULL;
+	}
+	/* A ring is full with one entry empty, so the last slot is never handed out. */
+	for (i = depth - 2; i >= 0; i--) {
+		q->slots[i].id = i;
+		q->slots[i].next_free = q->free;
+		q->free = &q->slots[i];
+	}
+	return q;
+}

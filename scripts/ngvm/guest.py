@@ -1,0 +1,226 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A running guest: its commands, its monitor and its health."""
+
+import re
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from qemu.qmp.legacy import QEMUMonitorProtocol
+
+from . import boot
+from .machine import Machine
+
+# Faults that the kernel reports without a panic.
+KERNEL_COMPLAINT = re.compile(r"WARNING:|\bBUG\b|Oops|Call Trace:|DMAR: .*fault|nobody cared")
+COMMAND_SECONDS = 180
+
+
+class GuestError(Exception):
+    """The guest crashed, complained, or missed a deadline."""
+
+
+class CommandError(Exception):
+    """A command that had to succeed did not."""
+
+
+@dataclass
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+
+class Job:
+    """A bash script that runs in the guest, in its own session."""
+
+    def __init__(self, guest: "Guest", name: str, script: str) -> None:
+        self.guest = guest
+        self.name = name
+        self.script = script
+        self.stdout = guest.exchange / f"{name}.out"
+        self.stderr = guest.exchange / f"{name}.err"
+
+    def running(self) -> bool:
+        return self.name not in self.guest.statuses
+
+    def signal(self, name: str) -> None:
+        """Signal all of the job's processes, as a terminal does for Ctrl-C."""
+        self.guest.run(f"kill -{name} -- -$(< /run/{self.name}.pid)")
+
+    def wait(self, timeout: float = COMMAND_SECONDS) -> Result:
+        self.guest.wait_until(lambda: not self.running(), f"`{self.script}` to end", timeout)
+        return Result(
+            self.guest.statuses[self.name],
+            self.stdout.read_text(errors="replace"),
+            self.stderr.read_text(errors="replace"),
+        )
+
+
+class Guest:
+    """Boots on entering a with block, and is killed on leaving it or after `deadline` seconds."""
+
+    def __init__(
+        self, machine: Machine, deadline: float, kvm: bool = False, terminal: bool = False
+    ) -> None:
+        self.machine = machine
+        self.deadline = deadline
+        self.kvm = kvm
+        self.terminal = terminal
+        self.statuses: dict[str, int] = {}
+        self._jobs = 0
+        self._replies = b""
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self.scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ngvm")))
+            self.exchange = self.scratch / "jobs"  # /run/jobs in the guest
+            self.exchange.mkdir()
+            self._agent, agent_end = socket.socketpair()
+            monitor, monitor_end = socket.socketpair()
+            stack.enter_context(self._agent)
+            stack.enter_context(monitor)
+            self._agent.settimeout(0.02)
+
+            with agent_end, monitor_end, (self.scratch / "qemu.log").open("w") as log:
+                self._qemu = subprocess.Popen(
+                    self._command(agent_end.fileno(), monitor_end.fileno()),
+                    pass_fds=(agent_end.fileno(), monitor_end.fileno()),
+                    stdin=None if self.terminal else subprocess.DEVNULL,
+                    stderr=log,
+                )
+            stack.callback(self._kill)
+            self.wait_until(lambda: "boot" in self.statuses, "the guest to boot", COMMAND_SECONDS)
+
+            self._monitor = QEMUMonitorProtocol(monitor)
+            self._monitor.settimeout(COMMAND_SECONDS)
+            self._monitor.connect()
+            stack.callback(self._close_monitor)
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def _command(self, agent_fd: int, monitor_fd: int) -> list[str]:
+        # timeout(1) holds the deadline even if this process is stopped or stuck.
+        command = ["timeout", "--foreground", "--kill-after=2", str(self.deadline)]
+        command += ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"]
+        command += self.machine.qemu_options(self.scratch, self.kvm)
+        command += ["-kernel", str(boot.kernel_image())]
+        command += ["-initrd", str(boot.make_initramfs(self.scratch))]
+        command += ["-append", self.machine.kernel_command_line()]
+        command += ["-serial", f"file:{self.scratch}/console.log"]
+        command += ["-D", f"{self.scratch}/trace.log"]
+        command += ["-chardev", f"socket,id=qmp,fd={monitor_fd}", "-mon", "qmp,mode=control"]
+        command += ["-chardev", f"socket,id=agent,fd={agent_fd}", "-device", "virtio-serial-pci"]
+        command += ["-device", "virtserialport,chardev=agent,name=agent"]
+        if self.terminal:
+            command += ["-chardev", "stdio,id=tty,signal=off", "-device", "virtconsole,chardev=tty"]
+        shares = {"root": "/guest-root,readonly=on", "project": boot.PROJECT, "jobs": self.exchange}
+        for tag, path in shares.items():
+            options = f"mount_tag={tag},security_model=none,multidevs=remap"
+            command += ["-virtfs", f"local,path={path},{options}"]
+        return command
+
+    def _kill(self) -> None:
+        self._qemu.terminate()
+        self._qemu.wait()
+
+    def _close_monitor(self) -> None:
+        try:
+            self._monitor.close()
+        except (EOFError, ConnectionError):
+            pass  # QEMU has ended already, and whoever waited on it has said why.
+
+    def _error(self, what: str) -> GuestError:
+        qemu_log = (self.scratch / "qemu.log").read_text(errors="replace")
+        console = "\n".join(self.console().splitlines()[-120:])
+        return GuestError(f"{what}\n{qemu_log}{console}".rstrip())
+
+    def console(self) -> str:
+        log = self.scratch / "console.log"
+        return log.read_text(errors="replace") if log.exists() else ""
+
+    def check_kernel_log(self) -> None:
+        if KERNEL_COMPLAINT.search(self.console()):
+            raise self._error("the guest's kernel reported a fault")
+
+    def wait_until(
+        self, condition: Callable[[], bool], what: str, timeout: float = COMMAND_SECONDS
+    ) -> None:
+        give_up = time.monotonic() + timeout
+        while not condition():
+            if time.monotonic() > give_up:
+                raise self._error(f"waited {timeout:g} s for {what}")
+            try:
+                received = self._agent.recv(4096)
+            except TimeoutError:
+                continue
+            except ConnectionError:
+                received = b""
+            if not received:
+                late = self._qemu.wait() in (124, 137)
+                cause = f"passed its deadline of {self.deadline:g} s" if late else "stopped"
+                raise self._error(f"the guest {cause} during the wait for {what}")
+            *lines, self._replies = (self._replies + received).split(b"\n")
+            for line in lines:
+                name, status = line.decode().split()
+                self.statuses[name] = int(status)
+        self.check_kernel_log()
+
+    def start(self, script: str) -> Job:
+        self._jobs += 1
+        job = Job(self, str(self._jobs), script)
+        (self.exchange / f"{job.name}.sh").write_text(
+            f"cd {boot.PROJECT}\n{script}\n", errors="surrogateescape"
+        )
+        job.stdout.touch()
+        job.stderr.touch()
+        try:
+            self._agent.sendall(f"{job.name}\n".encode())
+        except ConnectionError:
+            raise self._error("the guest has stopped") from None
+        return job
+
+    def attempt(self, script: str, timeout: float = COMMAND_SECONDS) -> Result:
+        return self.start(script).wait(timeout)
+
+    def run(self, script: str, timeout: float = COMMAND_SECONDS) -> str:
+        """Return the output of a script in which every command must succeed."""
+        result = self.attempt(f"set -eo pipefail; {script}", timeout)
+        if result.status:
+            raise CommandError(
+                f"`{script}` exited with {result.status}\n{result.stdout}{result.stderr}"
+            )
+        return result.stdout
+
+    def qmp(self, command: str, **arguments: object) -> Any:
+        return self._monitor.cmd(command, **arguments)
+
+    def block_stats(self, drive: int = 0, namespace: int = 1) -> dict[str, int]:
+        """Return the device's own counters."""
+        node = f"drive{drive}n{namespace}"
+        stats: dict[str, int] = next(
+            entry["stats"] for entry in self.qmp("query-blockstats") if entry["node-name"] == node
+        )
+        return stats
+
+    @contextmanager
+    def trace(self, *patterns: str) -> Iterator[list[str]]:
+        """Yield a list that holds QEMU's matching trace events once the block has ended."""
+        events: list[str] = []
+        with (self.scratch / "trace.log").open() as log:
+            log.seek(0, 2)
+            for pattern in patterns:
+                self.qmp("trace-event-set-state", name=pattern, enable=True)
+            yield events
+            for pattern in patterns:
+                self.qmp("trace-event-set-state", name=pattern, enable=False)
+            events += log.read().splitlines()

@@ -1,0 +1,125 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What a guest consists of, and the QEMU options that say so."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+Properties = dict[str, str | int]
+
+IOMMU_MODES = {
+    "pt": "intel_iommu=on iommu=pt",
+    "translate": "intel_iommu=on iommu=nopt",
+    "off": "intel_iommu=off",
+}
+
+# Any warning, oops or hang panics the guest, and a panic ends QEMU.
+FATAL_WARNINGS = (
+    "panic=-1 oops=panic panic_on_warn=1 softlockup_panic=1 "
+    "sysctl.kernel.hung_task_panic=1 sysctl.kernel.panic_on_rcu_stall=1"
+)
+
+
+@dataclass
+class Namespace:
+    """A namespace. `properties` are those of QEMU's nvme-ns device."""
+
+    size: int = 64 << 20
+    block_size: int = 512
+    image: Path | None = None
+    """The file that holds the data; by default a temporary one."""
+    null: bool = False
+    """Store nothing, and answer as fast as QEMU can."""
+    latency_ms: int = 0
+    """For a null namespace: how long each command takes, in the host's time."""
+    bad_sector: int | None = None
+    """Reads and writes of this 512-byte sector fail."""
+    properties: Properties = field(default_factory=dict)
+
+    def blockdev(self, name: str, scratch: Path) -> dict[str, object]:
+        node: dict[str, object]
+        if self.null:
+            node = {"driver": "null-co", "size": self.size, "read-zeroes": False}
+            node["latency-ns"] = self.latency_ms * 1_000_000
+        else:
+            image = self.image or scratch / f"{name}.img"
+            if not image.exists():
+                with image.open("wb") as file:
+                    file.truncate(self.size)
+            node = {"driver": "file", "filename": str(image)}
+        if self.bad_sector is not None:
+            faults = [
+                {"event": event, "iotype": kind, "sector": self.bad_sector}
+                for event, kind in (("read_aio", "read"), ("write_aio", "write"))
+            ]
+            node = {"driver": "blkdebug", "image": node, "inject-error": faults}
+        return {"driver": "raw", "node-name": name, "file": node}
+
+
+@dataclass
+class Drive:
+    """A controller. `properties` are those of QEMU's nvme device."""
+
+    namespaces: list[Namespace] = field(default_factory=lambda: [Namespace()])
+    properties: Properties = field(default_factory=dict)
+
+    def qemu_options(self, index: int, scratch: Path) -> list[str]:
+        name = f"drive{index}"
+        port = f"port{index}"
+        # Without shadow doorbells the drive behaves like a physical one.
+        controller: Properties = {"serial": f"NGPOLL{index}", "dbcs": "off", "bus": port}
+        options = device("pcie-root-port", {"id": port, "chassis": index + 1})
+        options += device("nvme", controller | self.properties | {"id": name})
+        for number, namespace in enumerate(self.namespaces, 1):
+            node = f"{name}n{number}"
+            layout: Properties = {
+                "id": f"{node}-ns",
+                "bus": name,
+                "drive": node,
+                "logical_block_size": namespace.block_size,
+                "physical_block_size": namespace.block_size,
+            }
+            options += ["-blockdev", json.dumps(namespace.blockdev(node, scratch))]
+            options += device("nvme-ns", layout | namespace.properties)
+        return options
+
+
+@dataclass
+class Machine:
+    """A guest. Drive N is at PCI address 0000:0(N+1):00.0 and has the serial number NGPOLLN."""
+
+    drives: list[Drive] = field(default_factory=lambda: [Drive()])
+    cpus: int = 2
+    threads_per_core: int = 1
+    memory_mib: int = 1024
+    iommu: str = "pt"
+    count_instructions: bool = False
+    """One guest instruction takes one guest nanosecond."""
+    kernel_options: str = ""
+
+    def qemu_options(self, scratch: Path, kvm: bool) -> list[str]:
+        options = ["-machine", "q35,kernel-irqchip=split,sata=off,usb=off,i8042=off"]
+        options += ["-accel", "kvm" if kvm else "tcg", "-m", str(self.memory_mib)]
+        # Under emulation, only an Intel CPU model shows its SMT siblings.
+        smt_vendor = ",vendor=GenuineIntel" if self.threads_per_core > 1 and not kvm else ""
+        options += ["-cpu", "max" + smt_vendor]
+        options += ["-smp", f"{self.cpus},threads={self.threads_per_core}"]
+        if self.count_instructions:
+            options += ["-icount", "shift=0,sleep=off"]
+        if self.iommu != "off":
+            options += device("intel-iommu", {"intremap": "on"})
+        for index, drive in enumerate(self.drives):
+            options += drive.qemu_options(index, scratch)
+        return options
+
+    def kernel_command_line(self) -> str:
+        return (
+            "console=ttyS0 loglevel=5 mitigations=off no_timer_check cryptomgr.notests "
+            f"{FATAL_WARNINGS} {IOMMU_MODES[self.iommu]} {self.kernel_options}"
+        )
+
+
+def device(kind: str, properties: Properties) -> list[str]:
+    # QEMU reads a doubled comma as a literal one.
+    pairs = (f"{key}={str(value).replace(',', ',,')}" for key, value in properties.items())
+    return ["-device", ",".join([kind, *pairs])]
