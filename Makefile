@@ -11,11 +11,11 @@ module:
 		"(linux-headers-$$(uname -r)) or set KDIR." >&2; exit 1; }
 	$(MAKE) -C $(KDIR) M=$(CURDIR) modules
 
-#include userspace/tools.mk
+include userspace/tools.mk
 
 # What a guest runs. It is built in the Debian root, apart from the host's own build.
 guest-build: guest-module
-	@#$(MAKE) BUILD=build/guest tools guest-programs
+	$(MAKE) BUILD=build/guest tools guest-programs
 
 # Kbuild writes beside the sources, so it gets a tree of links to them.
 MODULE_TREE ?= build/guest/module

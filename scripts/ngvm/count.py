@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Counting what one I/O costs in a guest. Documentation/performance.md explains the method."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from .drivers import load_script
+from .guest import CommandError, Guest, GuestError, Job
+from .machine import Drive, Machine, Namespace
+
+FAST_DRIVE = "01:00.0"
+SLOW_DRIVE = "02:00.0"
+DEADLINE_SECONDS = 1800
+WARM_UP_IOS = 5_000
+TRACING = "/sys/kernel/tracing"
+
+BEST_INTREE_SETTINGS = """
+for queue in /sys/block/nvme*/queue; do
+    echo 0 >$queue/iostats; echo 2 >$queue/nomerges
+    echo none >$queue/scheduler; echo 0 >$queue/wbt_lat_usec
+done"""
+
+
+@dataclass
+class Cost:
+    """Per I/O."""
+
+    instructions: float
+    doorbells: float
+
+
+class Counter:
+    """A guest with one driver loaded, set up so that no instruction is spent on waiting."""
+
+    def __init__(self, driver: str, iommu: str = "pt", window: int = 100_000) -> None:
+        self.driver = driver
+        self.window = window
+        drives = [
+            Drive([Namespace(size=16 << 30, null=True)]),
+            Drive([Namespace(null=True, latency_ms=2000)]),
+        ]
+        self.machine = Machine(drives, cpus=1, iommu=iommu, count_instructions=True)
+        self._running = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._boot()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._running.close()
+
+    def _boot(self) -> None:
+        self._running.close()
+        with ExitStack() as stack:
+            self.guest = stack.enter_context(Guest(self.machine, DEADLINE_SECONDS))
+            self.guest.run(load_script(self.driver, self.machine))
+            if self.driver == "nvme":
+                self.guest.run(BEST_INTREE_SETTINGS)
+            self._let_the_device_go_first()
+            if not any(self._idle() for _ in range(15)):
+                raise GuestError("the guest does not become idle, so its counts would be wrong")
+            self._running = stack.pop_all()
+
+    def _let_the_device_go_first(self) -> None:
+        """On one host CPU, an idle-class vCPU runs only when the drive has nothing left to do."""
+        (vcpu,) = self.guest.qmp("query-cpus-fast")
+        # The CPU that QEMU is on now is the one that another guest is least likely to use.
+        stat = Path(f"/proc/{vcpu['thread-id']}/stat").read_text()
+        host_cpu = int(stat.rpartition(")")[2].split()[36])
+        for thread in os.listdir(f"/proc/{vcpu['thread-id']}/task"):
+            os.sched_setaffinity(int(thread), {host_cpu})
+        os.sched_setscheduler(vcpu["thread-id"], os.SCHED_IDLE, os.sched_param(0))
+
+    def _instructions(self) -> int:
+        return int(self.guest.qmp("query-replay")["icount"])
+
+    def _reads(self) -> int:
+        return self.guest.block_stats()["rd_operations"]
+
+    def _idle(self) -> bool:
+        # The guest's own view: /proc/uptime has the time that passed and the time spent idle.
+        before, after = (
+            [float(field) for field in line.split()]
+            for line in self.guest.run("cat /proc/uptime; sleep 1; cat /proc/uptime").splitlines()
+        )
+        return after[1] - before[1] > 0.95 * (after[0] - before[0])
+
+    def _settle(self) -> None:
+        """The in-tree driver can leave a worker spinning, which would double the next figure."""
+        if not self._idle():
+            self._boot()
+
+    def _await_reads(self, job: Job, total: int) -> None:
+        self.guest.wait_until(
+            lambda: self._reads() >= total or not job.running(), f"`{job.script}`", 600
+        )
+        if not job.running():
+            result = job.wait()
+            raise CommandError(f"`{job.script}` ended early\n{result.stdout}{result.stderr}")
+
+    @contextmanager
+    def _load(self, command: str) -> Iterator[Job]:
+        first = self._reads()
+        job = self.guest.start(f"exec {command}")
+        self._await_reads(job, first + WARM_UP_IOS)
+        yield job
+        job.signal("INT")
+        result = job.wait()
+        if result.status or "error" in result.stdout.lower():
+            raise CommandError(f"`{command}` had failed I/O\n{result.stdout}{result.stderr}")
+
+    def _sample(self, job: Job, ios: int) -> tuple[int, int]:
+        """Run the stopped guest for about `ios` reads; return the instructions and the reads."""
+        instructions, reads = self._instructions(), self._reads()
+        self.guest.qmp("cont")
+        self._await_reads(job, reads + ios)
+        self.guest.qmp("stop")
+        return self._instructions() - instructions, self._reads() - reads
+
+    def cost(self, command: str, window: int | None = None) -> Cost:
+        """Measure a tool that reads from FAST_DRIVE until it is interrupted."""
+        self._settle()
+        window = window or self.window
+        with self._load(command) as job:
+            self.guest.qmp("stop")
+            instructions, reads = self._sample(job, window)
+            with self.guest.trace("pci_nvme_mmio_doorbell_*") as doorbells:
+                _, traced_reads = self._sample(job, window // 2)
+            self.guest.qmp("cont")
+        return Cost(instructions / reads, len(doorbells) / traced_reads)
+
+    def _traced_run(self, command: str, ios: int) -> tuple[int, int]:
+        enable = f"{TRACING}/events/raw_syscalls/sys_enter/enable"
+        first = self._reads()
+        self.guest.run(f": >{TRACING}/trace; echo 1 >{enable}")
+        with self._load(command) as job:
+            self._await_reads(job, first + WARM_UP_IOS + ios)
+        stats = self.guest.run(f"echo 0 >{enable}; cat {TRACING}/per_cpu/cpu0/stats")
+        fields = dict(line.split(": ") for line in stats.splitlines())
+        return int(fields["entries"]) + int(fields["overrun"]), self._reads() - first
+
+    def system_calls(self, command: str) -> float:
+        """Per I/O, from two runs of different length, since tracing them costs instructions."""
+        self._settle()
+        self._traced_run(command, 0)  # Loads the programs, which takes system calls of its own.
+        short_calls, short_reads = self._traced_run(command, 0)
+        long_calls, long_reads = self._traced_run(command, self.window)
+        return max(long_calls - short_calls, 0) / (long_reads - short_reads)
+
+    def empty_poll(self, engine: str) -> float:
+        """Instructions for a poll that finds nothing, with its system call if it has one."""
+        self._settle()
+        return float(self.guest.run(f"empty-poll {engine} {SLOW_DRIVE}"))

@@ -1,0 +1,195 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Runs the peak workload on one core and its SMT sibling, near the drives.
+set -euo pipefail
+
+usage() {
+	cat <<EOF
+Usage: $0 [-l] [-r SECONDS] [-e ENGINE] DEV...
+
+Random reads of one block, at depth 128 and in batches of 32, on one core and
+its SMT sibling. Settings that it changes are restored when it ends.
+
+  -l          add latency percentiles
+  -r SECONDS  run time (10); 0 runs until Ctrl-C
+  -e ENGINE   ngbench's engine (uring_cmd for /dev/ngXnY, uring for /dev/nvmeXnY)
+
+Set NGBENCH to use an ngbench that is neither on the PATH nor in build/bin.
+EOF
+}
+
+fail() {
+	echo "one-core-peak: $*" >&2
+	exit 2
+}
+
+show() {
+	printf '%-13s %s\n' "$1:" "${*:2}"
+}
+
+# A file's first line, or "unknown".
+value_of() {
+	local value
+
+	read -r value 2>/dev/null <"$1" || true
+	echo "${value:-unknown}"
+}
+
+changed_files=()
+old_values=()
+
+# Set a sysfs file for the length of the run. A file that is missing is no loss.
+tune() {
+	local file=$1 wanted=$2 old
+
+	old=$(value_of "$file")
+	# A list of choices marks the current one with brackets.
+	[[ $old =~ \[(.*)\] ]] && old=${BASH_REMATCH[1]}
+	[[ $old != unknown && $old != "$wanted" ]] || return 0
+	changed_files+=("$file")
+	old_values+=("$old")
+	if echo "$wanted" 2>/dev/null >"$file"; then
+		show tuned "$file is $wanted for this run (was $old)"
+	else
+		unset 'changed_files[-1]' 'old_values[-1]'
+		show hint "$file is $old, and $wanted may be faster; it could not be changed"
+	fi
+}
+
+restore() {
+	local i
+
+	trap '' INT TERM HUP PIPE
+	for ((i = ${#changed_files[@]} - 1; i >= 0; i--)); do
+		echo "${old_values[i]}" >"${changed_files[i]}" ||
+			echo "one-core-peak: could not set ${changed_files[i]} back to ${old_values[i]}" >&2
+	done
+}
+
+# 0-2,8 becomes 0 1 2 8.
+expand_cpus() {
+	local range
+
+	for range in ${1//,/ }; do
+		seq "${range%-*}" "${range#*-}"
+	done
+}
+
+# Sets $cpus to one core's usable threads, on NUMA node $1 if it has any.
+choose_core() {
+	local allowed near cpu
+
+	allowed=$(expand_cpus "$(awk '/^Cpus_allowed_list/ { print $2 }' /proc/self/status)" |
+		grep -Fx -f <(expand_cpus "$(value_of /sys/devices/system/cpu/online)"))
+	near=$allowed
+	if [ -e "/sys/devices/system/node/node$1" ]; then
+		near=$(expand_cpus "$(<"/sys/devices/system/node/node$1/cpulist")" |
+			grep -Fx "$allowed") || near=$allowed
+	fi
+	# The last core, since the first takes most of the system's own work.
+	cpu=$(tail -n1 <<<"$near")
+	mapfile -t cpus < <(expand_cpus \
+		"$(<"/sys/devices/system/cpu/cpu$cpu/topology/thread_siblings_list")" |
+		grep -Fx "$allowed" | head -n2)
+}
+
+apst_of() {
+	local identify feature
+
+	if ! command -v nvme >/dev/null || ! identify=$(nvme id-ctrl "$1" 2>/dev/null); then
+		echo "unknown (it takes nvme-cli and a kernel driver)"
+	elif grep -Eq '^apsta +: 0$' <<<"$identify" ||
+		! feature=$(nvme get-feature -f 0x0c -H "$1" 2>/dev/null); then
+		echo unsupported
+	elif grep -q 'APSTE.*Enabled' <<<"$feature"; then
+		echo enabled
+	else
+		echo disabled
+	fi
+}
+
+block_size=512
+nodes=()
+
+prepare_drive() {
+	local -A drive=()
+	local facts key value pci queue
+
+	facts=$("$ngbench" --describe "${engine[@]}" -- "$1") || exit
+	while IFS='=' read -r key value; do
+		drive[$key]=$value
+	done <<<"$facts"
+	nodes+=("${drive[numa_node]}")
+	block_size=$((drive[block_size] > block_size ? drive[block_size] : block_size))
+
+	pci=/sys/bus/pci/devices/${drive[address]}
+	show drive "${drive[path]}: ${drive[model]}, serial ${drive[serial]}," \
+		"firmware ${drive[firmware]}, ${drive[block_size]}-byte blocks"
+	show driver "${drive[driver]}, engine ${drive[engine]}"
+	show PCIe "${drive[address]}, $(value_of "$pci/current_link_speed")" \
+		"x$(value_of "$pci/current_link_width"), NUMA node ${drive[numa_node]}"
+	show IOMMU "$(value_of "$pci/iommu_group/type" | sed 's/unknown/none/')"
+	show APST "$(apst_of "${drive[generic_node]}")"
+
+	[ -n "${drive[block_node]}" ] || return 0
+	queue=/sys/class/block/${drive[block_node]##*/}/queue
+	tune "$queue/scheduler" none
+	tune "$queue/iostats" 0
+	tune "$queue/nomerges" 2
+	tune "$queue/wbt_lat_usec" 0
+}
+
+show_system() {
+	local cpu=/sys/devices/system/cpu
+
+	show CPU "$(sed -n '/^model name/ { s/.*: //p; q }' /proc/cpuinfo)"
+	show kernel "$(uname -r)"
+	show options "$(value_of /proc/cmdline)"
+	show mitigations "Spectre v2: $(value_of $cpu/vulnerabilities/spectre_v2)"
+	show SMT "$(value_of $cpu/smt/control)"
+	show governor "$(value_of "$cpu/cpu${cpus[0]}/cpufreq/scaling_governor")"
+	show turbo "boost $(value_of $cpu/cpufreq/boost)," \
+		"no_turbo $(value_of $cpu/intel_pstate/no_turbo)"
+	show idle "$(value_of $cpu/cpuidle/current_governor)"
+	if grep -qw hypervisor /proc/cpuinfo; then
+		show note "this is a virtual machine; an emulated drive's figures measure the emulator"
+	fi
+}
+
+extra=()
+engine=()
+seconds=10
+while getopts 'lr:e:h' option; do
+	case $option in
+	l) extra+=(-t1) ;;
+	r) seconds=$OPTARG ;;
+	e) engine=(--engine "$OPTARG") ;;
+	h) usage; exit 0 ;;
+	*) usage >&2; exit 2 ;;
+	esac
+done
+shift $((OPTIND - 1))
+[ $# -gt 0 ] || fail "name a drive, such as /dev/ng64n1. \"ngpoll list\" shows them."
+
+ngbench=${NGBENCH:-$(command -v ngbench || echo "$(dirname "$0")/../build/bin/ngbench")}
+command -v "$ngbench" >/dev/null || fail "$ngbench is missing. Build it with: make tools"
+
+# Bash runs a trap only after ngbench has ended, so its last lines come first.
+trap restore EXIT
+trap 'exit 130' INT
+trap 'exit 143' TERM HUP PIPE
+
+for name in "$@"; do
+	prepare_drive "$name"
+done
+# The node that most of the drives are on.
+choose_core "$(printf '%s\n' "${nodes[@]}" | sort | uniq -c | sort -rn | awk 'NR == 1 { print $2 }')"
+for cpu in "${cpus[@]}"; do
+	tune "/sys/devices/system/cpu/cpu$cpu/cpufreq/scaling_governor" performance
+done
+show_system
+
+command=(taskset -c "$(IFS=,; echo "${cpus[*]}")" "$ngbench" "${engine[@]}" "-b$block_size" -d128 -s32
+	-c32 -p1 -F1 -B1 "-n${#cpus[@]}" "-r$seconds" "${extra[@]}" -- "$@")
+show running "${command[*]}"
+"${command[@]}"

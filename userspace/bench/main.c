@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0
+/* ngbench's main thread: it starts the workers, keeps time and takes the signals. */
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bench.h"
+
+static struct bench bench;
+
+/* At any exit, so that a vfio drive is shut down even after a refusal. */
+static void close_drives(void)
+{
+	unsigned int i;
+
+	for (i = 0; bench.namespaces && !load_shared(bench.running) && i < bench.options.nr_drives; i++)
+		ngpoll_close(bench.namespaces[i]);
+}
+
+static const char *first_failure(void)
+{
+	unsigned int i;
+
+	for (i = 0; i < bench.options.threads; i++)
+		if (*bench.workers[i].failure)
+			return bench.workers[i].failure;
+	return NULL;
+}
+
+static void join_workers(void)
+{
+	unsigned int i;
+
+	for (i = 0; i < bench.options.threads; i++)
+		pthread_join(bench.workers[i].thread, NULL);
+}
+
+static void start_workers(void)
+{
+	unsigned int i, threads = bench.options.threads;
+	const char *failure;
+
+	bench.main_thread = pthread_self();
+	bench.running = threads;
+	pthread_barrier_init(&bench.barrier, NULL, threads + 1);
+	for (i = 0; i < threads; i++) {
+		struct worker *w = &bench.workers[i];
+		int ret = pthread_create(&w->thread, NULL, worker_main, w);
+
+		if (ret)
+			refuse("cannot start thread %u: %s. Lower -n.", i + 1, strerror(ret));
+	}
+
+	pthread_barrier_wait(&bench.barrier);
+	failure = first_failure();
+	if (!failure)
+		report_start(&bench);
+	pthread_barrier_wait(&bench.barrier);
+	if (failure) {
+		join_workers();
+		refuse("%s", failure);
+	}
+}
+
+/* Returns the signal that came first, or 0 at @deadline. */
+static int wait_until(const sigset_t *signals, uint64_t deadline)
+{
+	uint64_t now;
+
+	while ((now = now_ns()) < deadline) {
+		struct timespec left = {
+			.tv_sec = (deadline - now) / NSEC_PER_SEC,
+			.tv_nsec = (deadline - now) % NSEC_PER_SEC,
+		};
+		int signal = sigtimedwait(signals, NULL, &left);
+
+		/* The last worker to finish sends SIGUSR1. */
+		if (signal > 0 && (signal != SIGUSR1 || !load_shared(bench.running)))
+			return signal;
+	}
+	return 0;
+}
+
+static void keep_time(const sigset_t *signals)
+{
+	uint64_t start = now_ns(), last_report = start;
+	struct counters last = {};
+	unsigned int second;
+
+	for (second = 1; ; second++) {
+		int signal = wait_until(signals, start + second * NSEC_PER_SEC);
+		uint64_t now = now_ns();
+
+		if (signal) {
+			if (signal != SIGUSR1)
+				fprintf(bench.lines, "Exiting on signal %d\n", signal);
+			return;
+		}
+		/* After a stall, the next deadline may be too close for a fair figure. */
+		if (now - last_report > NSEC_PER_SEC / 2) {
+			report_second(&bench, &last, now - last_report);
+			last_report = now;
+		}
+		if (second == bench.options.seconds) {
+			fputs("Exiting on timeout\n", bench.lines);
+			return;
+		}
+	}
+}
+
+int main(int argc, char **argv)
+{
+	const char *failure;
+	sigset_t signals;
+	bool saved;
+
+	setlinebuf(stdout);
+	bench.lines = stdout;
+	parse_options(&bench.options, argc, argv);
+	atexit(close_drives);
+	open_drives(&bench);
+	if (bench.options.describe) {
+		report_drives(&bench);
+		return EXIT_SUCCESS;
+	}
+	plan_run(&bench);
+	open_json(&bench);
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGUSR1);
+	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+	start_workers();
+	keep_time(&signals);
+	store_shared(bench.stop, true);
+
+	/* Reading back can take long, so a second Ctrl-C ends it. */
+	sigdelset(&signals, SIGUSR1);
+	if (bench.options.verify)
+		pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+	join_workers();
+
+	report_end(&bench);
+	saved = write_json(&bench);
+	failure = first_failure();
+	if (failure)
+		fprintf(stderr, "ngbench: %s\n", failure);
+	return failure || !saved ? EXIT_IO_FAILED : EXIT_SUCCESS;
+}

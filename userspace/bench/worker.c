@@ -1,0 +1,366 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The workload loop. Every engine runs this one, so a comparison changes only the driver. */
+#include <inttypes.h>
+#include <numa.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "verify.h"
+
+/* A buffer and the I/O that uses it. Each stays with one drive, which evens out the depths. */
+struct slot {
+	struct ngpoll_io io;
+	struct region *region;
+	uint64_t started_ns;
+	uint64_t unit;
+} __aligned(64);
+
+struct loop {
+	struct worker *w;
+	const struct options *o;
+	struct slot *slots;
+	struct slot **idle, **idle_top;
+	struct ngpoll_io *batch;
+	struct ngpoll_completion *completions;
+	uint64_t random;
+	uint64_t left;		/* I/Os still to issue */
+	bool reading_back;
+	unsigned int next_region;
+};
+
+/* The loop is compiled once for each of these, so that a run pays only for what it uses. */
+#define TIMED	(1U << 0)
+#define GENERAL	(1U << 1)	/* anything but random I/O in one direction, unverified */
+
+/* A linear congruential generator's high bits are good, and the multiplication takes those. */
+static __always_inline uint64_t random_below(uint64_t *state, uint64_t limit)
+{
+	*state = *state * 0xd1342543de82ef95ULL + 1;
+	return (unsigned __int128)*state * limit >> 64;
+}
+
+static void aim_at(struct loop *l, struct slot *slot, unsigned int region)
+{
+	slot->region = &l->w->regions[region];
+	slot->io.ns = region;
+	slot->io.blocks = slot->region->blocks_per_unit;
+}
+
+static uint64_t next_written_unit(struct loop *l, struct slot *slot)
+{
+	for (;; l->next_region++) {
+		struct region *region = &l->w->regions[l->next_region];
+
+		aim_at(l, slot, l->next_region);
+		while (region->cursor < region->units)
+			if (verify_was_written(region, region->cursor++))
+				return region->cursor - 1;
+	}
+}
+
+static uint64_t next_workload_unit(struct loop *l, struct slot *slot)
+{
+	struct region *region;
+	uint64_t unit;
+
+	/* With more drives than slots, the slots take turns. */
+	if (l->o->depth < l->w->nr_regions)
+		aim_at(l, slot, l->next_region++ % l->w->nr_regions);
+	region = slot->region;
+	unit = verify_idle_unit(region, l->o->random ? random_below(&l->random, region->units) :
+						       region->cursor);
+	region->cursor = unit + 1 < region->units ? unit + 1 : 0;
+	return unit;
+}
+
+static void choose_general(struct loop *l, struct slot *slot)
+{
+	bool read = l->reading_back || random_below(&l->random, 100) < l->o->read_percent;
+
+	slot->unit = l->reading_back ? next_written_unit(l, slot) : next_workload_unit(l, slot);
+	slot->io.op = read ? NGPOLL_OP_READ : NGPOLL_OP_WRITE;
+	slot->io.lba = slot->region->first_lba + slot->unit * slot->region->blocks_per_unit;
+	if (l->o->verify)
+		verify_begin(l->o, slot->region, slot->unit, &slot->io);
+}
+
+static __always_inline void fill_batch(struct loop *l, unsigned int count, unsigned int variant)
+{
+	struct slot **first = l->idle_top - count, **next;
+	struct ngpoll_io *io = l->batch;
+	uint64_t random = l->random;
+	/* Choosing and filling general I/Os takes time that is not the drive's. */
+	uint64_t now = variant == TIMED ? now_ns() : 0;
+
+	for (next = first; next < l->idle_top; next++, io++) {
+		struct slot *slot = *next;
+		const struct region *region = slot->region;
+		uint64_t lba;
+
+		if (variant & GENERAL) {
+			choose_general(l, slot);
+			*io = slot->io;
+			continue;
+		}
+		lba = region->first_lba +
+		      random_below(&random, region->units) * region->blocks_per_unit;
+		*io = slot->io;
+		io->lba = lba;
+		slot->io.lba = lba;
+		if (variant & TIMED)
+			slot->started_ns = now;
+	}
+	if (!(variant & GENERAL))
+		l->random = random;
+	if (variant == (GENERAL | TIMED))
+		for (now = now_ns(), next = first; next < l->idle_top; next++)
+			(*next)->started_ns = now;
+	l->idle_top = first;
+}
+
+static __cold __printf(2, 3) void give_up(struct loop *l, const char *format, ...)
+{
+	struct worker *w = l->w;
+	va_list args;
+
+	va_start(args, format);
+	if (!*w->failure)
+		vsnprintf(w->failure, sizeof(w->failure), format, args);
+	va_end(args);
+	l->left = 0;
+	store_shared(w->bench->abandon, true);
+	store_shared(w->bench->stop, true);
+}
+
+static __cold noinline void note_failure(struct loop *l, const struct slot *slot, int status)
+{
+	char text[128];
+
+	if (!l->w->failed++)
+		l->w->first_status = status;
+	give_up(l, "%s: the %s of %u blocks at block %" PRIu64 " failed with %s",
+		slot->region->info->path, slot->io.op == NGPOLL_OP_READ ? "read" : "write",
+		slot->io.blocks, slot->io.lba, ngpoll_status_text(status, text, sizeof(text)));
+}
+
+static void finish_general(struct loop *l, const struct slot *slot, uint64_t now)
+{
+	enum direction direction = slot->io.op == NGPOLL_OP_READ ? READS : WRITES;
+	struct worker *w = l->w;
+	char text[sizeof(w->failure)];
+
+	if (l->reading_back)
+		w->read_back++;
+	else
+		w->succeeded[direction]++;
+	if (now)
+		latency_add(&w->latency[direction], now - slot->started_ns, 1);
+	if (l->o->verify &&
+	    !verify_end(l->o, slot->region, slot->unit, &slot->io, text, sizeof(text))) {
+		w->mismatched++;
+		give_up(l, "%s", text);
+	}
+}
+
+static __always_inline void finish_batch(struct loop *l, unsigned int count, unsigned int variant)
+{
+	const struct ngpoll_completion *c = l->completions, *end = c + count;
+	enum direction direction = l->o->read_percent ? READS : WRITES;
+	uint64_t now = variant & TIMED ? now_ns() : 0;
+	uint64_t run_started = 0, run_length = 0;
+	struct slot **top = l->idle_top;
+	struct worker *w = l->w;
+
+	for (; c < end; c++) {
+		struct slot *slot = (struct slot *)(uintptr_t)c->user_data;
+
+		*top++ = slot;
+		if (unlikely(c->status)) {
+			note_failure(l, slot, c->status);
+			count--;
+		} else if (variant & GENERAL) {
+			finish_general(l, slot, now);
+		} else if (variant & TIMED) {
+			/* I/Os that were sent together and reaped together took equally long. */
+			if (unlikely(slot->started_ns != run_started)) {
+				latency_add(&w->latency[direction], now - run_started, run_length);
+				run_started = slot->started_ns;
+				run_length = 0;
+			}
+			run_length++;
+		}
+	}
+	l->idle_top = top;
+	if (variant == TIMED)
+		latency_add(&w->latency[direction], now - run_started, run_length);
+	if (!(variant & GENERAL))
+		w->succeeded[direction] += count;
+	if (!(variant & GENERAL) || !l->reading_back)
+		store_shared(w->live.completed, w->live.completed + count);
+}
+
+static __always_inline void run_loop(struct loop *l, unsigned int variant, const bool *stop)
+{
+	const unsigned int depth = l->o->depth, batch = l->o->submit_batch;
+	const unsigned int complete_batch = l->o->complete_batch;
+	struct ngpoll_queue *queue = l->w->queue;
+	struct counters *live = &l->w->live;
+
+	for (;;) {
+		unsigned int idle = l->idle_top - l->idle;
+		unsigned int count = MIN(MIN(idle, batch), l->left);
+		int ret;
+
+		if (unlikely(load_shared(*stop))) {
+			l->left = 0;
+			count = 0;
+		}
+		if (count) {
+			fill_batch(l, count, variant);
+			if (unlikely(ngpoll_prepare(queue, l->batch, count) != (int)count))
+				break;
+			l->left -= count;
+			store_shared(live->submitted, live->submitted + count);
+		} else if (idle == depth) {
+			return;
+		}
+
+		/* Wait only when there is no room for another batch. */
+		store_shared(live->calls, live->calls + 1);
+		if (count && idle - count >= batch)
+			ret = ngpoll_submit(queue);
+		else
+			ret = ngpoll_reap(queue, l->completions, complete_batch, depth);
+		if (unlikely(ret < 0))
+			break;
+		if (ret)
+			finish_batch(l, ret, variant);
+	}
+	give_up(l, "%s", *ngpoll_queue_error(queue) ? ngpoll_queue_error(queue) :
+						      "the queue took only a part of a batch");
+}
+
+static noinline void run_general(struct loop *l, const bool *stop)
+{
+	if (l->o->latency && !l->reading_back)
+		run_loop(l, GENERAL | TIMED, stop);
+	else
+		run_loop(l, GENERAL, stop);
+}
+
+static noinline void run_workload(struct loop *l)
+{
+	const bool *stop = &l->w->bench->stop;
+	const struct options *o = l->o;
+
+	l->left = o->ios ?: UINT64_MAX;
+	if (!o->random || o->verify || o->read_percent % 100 || o->depth < l->w->nr_regions)
+		run_general(l, stop);
+	else if (o->latency)
+		run_loop(l, TIMED, stop);
+	else
+		run_loop(l, 0, stop);
+}
+
+static void read_back(struct loop *l)
+{
+	struct region *region;
+	uint64_t unit;
+
+	l->reading_back = true;
+	l->next_region = 0;
+	l->left = 0;
+	for (region = l->w->regions; region < l->w->regions + l->w->nr_regions; region++) {
+		region->cursor = 0;
+		for (unit = 0; unit < region->units; unit++)
+			l->left += verify_was_written(region, unit);
+	}
+	run_general(l, &l->w->bench->abandon);
+}
+
+static unsigned int queue_flags(const struct options *o)
+{
+	return (o->polled ? NGPOLL_QUEUE_POLLED : 0) |
+	       (o->fixed_buffers ? NGPOLL_QUEUE_REGISTER_BUFFER : 0) |
+	       (o->register_files ? NGPOLL_QUEUE_REGISTER_FILES : 0) |
+	       (o->register_ring ? NGPOLL_QUEUE_REGISTER_RING : 0) |
+	       (o->sqpoll ? NGPOLL_QUEUE_SQPOLL : 0) |
+	       (o->defer_taskrun ? NGPOLL_QUEUE_DEFER_TASKRUN : 0) |
+	       (o->huge_pages ? NGPOLL_QUEUE_HUGE_PAGES : 0);
+}
+
+static void set_up(struct loop *l)
+{
+	const struct options *o = l->o;
+	struct worker *w = l->w;
+	struct ngpoll_queue_options options = {
+		.size = sizeof(options),
+		.flags = queue_flags(o),
+		.depth = o->depth,
+		.max_io_bytes = o->io_bytes,
+		.buffer_bytes = (uint64_t)o->depth * o->io_bytes,
+	};
+	int node = w->regions[0].info->numa_node;
+	struct ngpoll_error error;
+	unsigned int i;
+	char *buffer;
+
+	/* First, so that the memory comes from that node too. */
+	if (o->numa && node >= 0 && !numa_run_on_node(node))
+		numa_set_preferred(node);
+	if (ngpoll_queue_create(w->namespaces, w->nr_regions, &options, &w->queue, &error)) {
+		give_up(l, "%s", error.text);
+		return;
+	}
+	buffer = ngpoll_queue_buffer(w->queue);
+	fill_random(&l->random, sizeof(l->random), o->seed + ((uint64_t)w->index << 32));
+	if (writes(o))
+		fill_random(buffer, options.buffer_bytes, l->random);
+
+	l->slots = must_alloc(o->depth, sizeof(*l->slots));
+	l->idle = must_alloc(o->depth, sizeof(*l->idle));
+	l->batch = must_alloc(o->submit_batch, sizeof(*l->batch));
+	l->completions = must_alloc(o->depth, sizeof(*l->completions));
+	l->idle_top = l->idle + o->depth;
+	for (i = 0; i < o->depth; i++) {
+		struct slot *slot = &l->slots[i];
+
+		slot->io.user_data = (uintptr_t)slot;
+		slot->io.buffer = buffer + (size_t)i * o->io_bytes;
+		slot->io.op = o->read_percent ? NGPOLL_OP_READ : NGPOLL_OP_WRITE;
+		aim_at(l, slot, i % w->nr_regions);
+		l->idle[i] = slot;
+	}
+}
+
+void *worker_main(void *worker)
+{
+	struct worker *w = worker;
+	struct bench *bench = w->bench;
+	struct loop l = { .w = w, .o = &bench->options };
+	uint64_t start;
+
+	w->tid = gettid();
+	set_up(&l);
+	/* Between the two, the main thread sees whether every queue could be made. */
+	pthread_barrier_wait(&bench->barrier);
+	pthread_barrier_wait(&bench->barrier);
+
+	start = now_ns();
+	if (!load_shared(bench->abandon))
+		run_workload(&l);
+	w->runtime_ns = now_ns() - start;
+	if (!__atomic_sub_fetch(&bench->running, 1, __ATOMIC_RELAXED))
+		pthread_kill(bench->main_thread, SIGUSR1);
+
+	if (l.o->verify && writes(l.o) && !load_shared(bench->abandon))
+		read_back(&l);
+	ngpoll_queue_destroy(w->queue);
+	free(l.completions);
+	free(l.batch);
+	free(l.idle);
+	free(l.slots);
+	return NULL;
+}

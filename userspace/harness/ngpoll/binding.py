@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Moving a drive from one driver to another."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from . import Refusal
+from .drives import Drive, attribute
+from .usage import claim
+
+DRIVERS = ("ngpoll", "nvme", "vfio-pci")
+PCI_DRIVERS = Path("/sys/bus/pci/drivers")
+# A controller may take this long to become ready, and the in-tree driver does not wait for it.
+READY_SECONDS = 130
+SCAN_SECONDS = 3
+
+
+def _load(driver: str, drive: Drive) -> None:
+    if (PCI_DRIVERS / driver).exists():
+        return
+    # Without devices=, ngpoll would also take every other drive that has no driver.
+    parameters = [f"devices={drive.address}"] if driver == "ngpoll" else []
+    result = subprocess.run(["modprobe", driver, *parameters], capture_output=True, text=True)
+    if result.returncode:
+        remedy = " Load it with: insmod ngpoll.ko" if driver == "ngpoll" else ""
+        raise Refusal(f"the {driver} driver is not loaded ({result.stderr.strip()}).{remedy}")
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """A Ctrl-C between two drivers would leave the drive with neither."""
+    signals = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _detach(drive: Drive) -> None:
+    if drive.driver:
+        (drive.pci_dir / "driver/unbind").write_text(drive.address)
+
+
+def _attach(drive: Drive, driver: str) -> None:
+    (drive.pci_dir / "driver_override").write_text(driver)
+    if drive.driver != driver:
+        (PCI_DRIVERS / driver / "bind").write_text(drive.address)
+
+
+def _await_nodes(drive: Drive) -> None:
+    for seconds, ready in (
+        (READY_SECONDS, lambda: drive.fact("state") == "live" or not drive.controller),
+        (SCAN_SECONDS, lambda: bool(drive.generic_nodes)),
+    ):
+        give_up = time.monotonic() + seconds
+        while not ready() and time.monotonic() < give_up:
+            time.sleep(0.05)
+
+
+def move(drive: Drive, driver: str) -> None:
+    """Bind `drive` to `driver`. If that fails, the drive goes back to the driver that it had."""
+    previous = drive.driver
+    if previous == driver and drive.fact("state") != "dead":
+        return
+    if os.geteuid():
+        raise Refusal(f"only root can move {drive.address} to another driver. Use sudo.")
+    if driver == "vfio-pci" and not drive.iommu_group:
+        raise Refusal(
+            f"{drive.address} is not behind an IOMMU, which vfio-pci needs. Enable it in the "
+            "firmware, and boot with intel_iommu=on on an Intel machine."
+        )
+
+    override_file = drive.pci_dir / "driver_override"
+    override = attribute(override_file).replace("(null)", "")
+    with _uninterrupted():
+        with claim(drive):
+            _load(driver, drive)
+            override_file.write_text(driver)
+            if previous:
+                _detach(drive)
+        try:
+            _attach(drive, driver)
+        except OSError as error:
+            if previous:
+                with suppress(OSError):
+                    _attach(drive, previous)
+            override_file.write_text(override + "\n")
+            raise Refusal(
+                f"{driver} did not take {drive.address} ({error.strerror}); the kernel's log says "
+                f"why. The drive is now bound to {drive.driver or 'no driver'}."
+            ) from None
+        if driver == "nvme":
+            override_file.write_text("\n")
+    if driver == "nvme":
+        _await_nodes(drive)

@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The machine's NVMe controllers as sysfs shows them, and the names that people give them."""
+
+import os
+import re
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import Refusal
+
+PCI_DEVICES = Path("/sys/bus/pci/devices")
+NVME_CLASS = "0x010802"
+ADDRESS = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{1,2}):([0-9a-f]{1,2})\.([0-7])", re.I)
+
+
+def attribute(path: Path) -> str:
+    """Return a sysfs file's text, with '?' for what is not printable; '' if there is none."""
+    try:
+        text = path.read_text("ascii", "replace").strip()
+    except OSError:
+        return ""
+    return re.sub(r"[^ -~]", "?", text)
+
+
+@dataclass(frozen=True)
+class Drive:
+    """A controller. Each property reads sysfs afresh, so it is right after a rebind."""
+
+    address: str
+
+    @property
+    def pci_dir(self) -> Path:
+        return PCI_DEVICES / self.address
+
+    @property
+    def driver(self) -> str | None:
+        link = self.pci_dir / "driver"
+        return link.resolve().name if link.exists() else None
+
+    @property
+    def iommu_group(self) -> Path | None:
+        link = self.pci_dir / "iommu_group"
+        return link.resolve() if link.exists() else None
+
+    @property
+    def controller(self) -> Path | None:
+        """Its directory under a kernel driver."""
+        found = [*self.pci_dir.glob("nvme/nvme*"), *self.pci_dir.glob("ngpoll/nvme*")]
+        return found[0].resolve() if found else None
+
+    def fact(self, name: str) -> str:
+        controller = self.controller
+        return attribute(controller / name) if controller else ""
+
+    def _namespace_nodes(self, pattern: str) -> list[Path]:
+        controller = self.controller
+        if not controller:
+            return []
+        # With multipath, the nodes belong to the subsystem.
+        subsystems = Path("/sys/class/nvme-subsystem").glob(f"*/{controller.name}")
+        parents = [controller, *(link.parent for link in subsystems if link.resolve() == controller)]
+        found = [
+            child.resolve()
+            for parent in parents
+            for child in parent.iterdir()
+            if re.fullmatch(pattern, child.name)
+        ]
+        return sorted(found, key=lambda path: (len(path.name), path.name))
+
+    @property
+    def generic_nodes(self) -> list[Path]:
+        return self._namespace_nodes(r"ng\d+n\d+")
+
+    @property
+    def disks(self) -> list[Path]:
+        return self._namespace_nodes(r"nvme\d+n\d+")
+
+    @property
+    def block_devices(self) -> list[Path]:
+        """The disks and their partitions."""
+        return [
+            device
+            for disk in self.disks
+            for device in (disk, *sorted(file.parent for file in disk.glob("*/partition")))
+        ]
+
+    @property
+    def character_devices(self) -> list[Path]:
+        if self.driver == "vfio-pci" and (group := self.iommu_group):
+            return [Path("/sys/class/vfio", group.name), *self.pci_dir.glob("vfio-dev/*")]
+        controller = self.controller
+        return [controller, *self.generic_nodes] if controller else []
+
+
+def all_drives() -> list[Drive]:
+    return [
+        Drive(device.name)
+        for device in sorted(PCI_DEVICES.glob("*"))
+        if attribute(device / "class") == NVME_CLASS
+    ]
+
+
+def canonical_address(text: str) -> str | None:
+    match = ADDRESS.fullmatch(text)
+    if not match:
+        return None
+    domain, bus, slot, function = (int(part or "0", 16) for part in match.groups())
+    return f"{domain:04x}:{bus:02x}:{slot:02x}.{function}"
+
+
+def _owners_of_node(node: Path, drives: list[Drive]) -> list[Drive]:
+    info = node.stat()
+    if not stat.S_ISBLK(info.st_mode) and not stat.S_ISCHR(info.st_mode):
+        return []
+    kind = "block" if stat.S_ISBLK(info.st_mode) else "char"
+    device = Path(f"/sys/dev/{kind}/{os.major(info.st_rdev)}:{os.minor(info.st_rdev)}").resolve()
+    return [drive for drive in drives if device in drive.block_devices + drive.character_devices]
+
+
+def find_drive(text: str) -> Drive:
+    """Take a PCI address, a node or its name, a link to a node, or a serial number."""
+    name = text.strip()
+    drives = all_drives()
+    node = Path(name) if "/" in name else Path("/dev", name)
+    if address := canonical_address(name):
+        matches = [drive for drive in drives if drive.address == address]
+    elif node.exists():
+        matches = _owners_of_node(node, drives)
+    else:
+        matches = [drive for drive in drives if drive.fact("serial").lower() == name.lower()]
+
+    if len(matches) > 1:
+        addresses = ", ".join(drive.address for drive in matches)
+        raise Refusal(f"{name!r} could be any of {addresses}. Give the PCI address.")
+    if not matches:
+        raise Refusal(
+            f"{name!r} is not the PCI address, node or serial number of an NVMe drive here. "
+            '"ngpoll list" shows them; a drive without a kernel driver goes by its address.'
+        )
+    return matches[0]

@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the library's core and its engines share. */
+#ifndef NGPOLL_ENGINE_H
+#define NGPOLL_ENGINE_H
+
+#include "error.h"
+#include "locate.h"
+
+struct nvme_id_ns;
+struct vfio_ctrl;
+
+struct ngpoll_ns {
+	struct ngpoll_info info;
+	const struct engine *engine;
+	unsigned int flags;
+	int fd;
+	int claim_fd;		/* keeps the block device from being mounted while we write */
+	struct vfio_ctrl *vfio;
+
+	struct ngpoll_location where;
+	char model[41];
+	char serial[21];
+	char firmware[9];
+};
+
+/* A namespace, as one queue's hot path needs it. */
+struct target {
+	void *channel;		/* the engine's own */
+	uint32_t max_blocks[2];	/* for a read, and for a write */
+	uint32_t nsid;
+	int fd;
+	uint32_t lba_shift;
+	uint32_t unused;
+};
+
+/* An engine's queue begins with this. */
+struct ngpoll_queue {
+	const struct engine *engine;
+	struct target *targets;
+	char *buffer;
+	size_t buffer_bytes;
+	unsigned int nr_targets;
+	unsigned int depth;
+	unsigned int outstanding;	/* prepared and not yet reaped */
+	unsigned int flags;
+
+	uint32_t max_io_bytes;
+	size_t mapped_bytes;		/* the buffer, then the engine's DMA memory */
+	struct ngpoll_ns **namespaces;
+	struct ngpoll_error error;
+};
+
+struct engine {
+	const char *name;
+	size_t queue_size;
+	bool splits_io;		/* an unpolled I/O may exceed the drive's transfer limit */
+	unsigned int implied_flags;
+
+	/* Fill in the geometry. After a failure too, ngpoll_close() cleans up. */
+	int (*open)(struct ngpoll_ns *ns, struct ngpoll_error *error);
+	void (*close)(struct ngpoll_ns *ns);
+
+	/* How much memory the engine needs after the buffer, or a negative errno. */
+	ssize_t (*dma_bytes)(struct ngpoll_queue *q);
+	/* After a failure too, destroy() cleans up. */
+	int (*create)(struct ngpoll_queue *q);
+	void (*destroy)(struct ngpoll_queue *q);
+
+	/* The core has made sure of the room. Returns how many leading I/Os were valid. */
+	unsigned int (*prepare)(struct ngpoll_queue *q, const struct ngpoll_io *ios,
+				unsigned int count);
+	int (*submit)(struct ngpoll_queue *q);
+	/* The core has made sure that min <= max and min <= q->outstanding. */
+	int (*reap)(struct ngpoll_queue *q, struct ngpoll_completion *out, unsigned int min,
+		    unsigned int max);
+};
+
+extern const struct engine ngpoll_uring_cmd_engine, ngpoll_uring_engine, ngpoll_nop_engine;
+extern const struct engine ngpoll_libaio_engine, ngpoll_psync_engine, ngpoll_vfio_engine;
+
+/* open.c */
+int ngpoll_open_block(struct ngpoll_ns *ns, struct ngpoll_error *error);
+int ngpoll_open_generic(struct ngpoll_ns *ns, struct ngpoll_error *error);
+int ngpoll_set_geometry(struct ngpoll_ns *ns, const struct nvme_id_ns *id,
+			struct ngpoll_error *error);
+
+/* memory.c */
+int ngpoll_map_memory(struct ngpoll_queue *q, size_t bytes);
+
+static inline size_t io_bytes(const struct target *target, const struct ngpoll_io *io)
+{
+	return (size_t)io->blocks << target->lba_shift;
+}
+
+/*
+ * The target of a valid I/O, or NULL. Engines call this in the loop that builds
+ * their commands. Whether the blocks exist is for the drive to say.
+ */
+static __always_inline const struct target *checked_target(const struct ngpoll_queue *q,
+							   const struct ngpoll_io *io)
+{
+	size_t offset = (uintptr_t)io->buffer - (uintptr_t)q->buffer;
+	unsigned int is_write = NGPOLL_OP_READ - io->op;
+	const struct target *target;
+
+	if (unlikely(io->ns >= q->nr_targets || is_write > 1))
+		return NULL;
+	target = &q->targets[io->ns];
+	/* One test for a misaligned offset, and for one so large that the sum could wrap. */
+	if (unlikely(io->blocks - 1 >= target->max_blocks[is_write] ||
+		     offset & ~(NGPOLL_MAX_BUFFER_BYTES - 4) ||
+		     offset + io_bytes(target, io) > q->buffer_bytes))
+		return NULL;
+	return target;
+}
+
+/* For the block engines. A block whose offset would wrap becomes one that no device has. */
+static inline int64_t io_offset(const struct target *target, const struct ngpoll_io *io)
+{
+	const uint64_t nowhere = 1ULL << 62;
+
+	return MIN(io->lba, nowhere >> target->lba_shift) << target->lba_shift;
+}
+
+static inline int transfer_status(int64_t result, size_t expected)
+{
+	if (likely(result == (int64_t)expected))
+		return 0;
+	return result < 0 ? result : -ENODATA;
+}
+
+#endif

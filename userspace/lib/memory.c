@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A queue's memory. */
+#include <linux/mman.h>
+#include <sys/mman.h>
+
+#include "engine.h"
+#include "sysfs.h"
+
+#define HUGE_PAGE_BYTES	(2UL << 20)
+#define HUGE_PAGE_DIR	"/sys/kernel/mm/hugepages/hugepages-2048kB"
+
+static int fail_huge_pages(struct ngpoll_queue *q, int code, size_t bytes)
+{
+	long long need = bytes / HUGE_PAGE_BYTES;
+	long long total = ngpoll_sysfs_number(HUGE_PAGE_DIR, "nr_hugepages", 0);
+	long long free = ngpoll_sysfs_number(HUGE_PAGE_DIR, "free_hugepages", 0) -
+			 ngpoll_sysfs_number(HUGE_PAGE_DIR, "resv_hugepages", 0);
+
+	if (free >= need)
+		return ngpoll_fail(&q->error, code, "cannot map %lld huge pages: %s.", need,
+				   strerror(code));
+	return ngpoll_fail(&q->error, code,
+			   "each queue needs %lld huge pages of 2 MiB, and %lld are free. Reserve more: sysctl vm.nr_hugepages=%lld",
+			   need, free, total + need - free);
+}
+
+int ngpoll_map_memory(struct ngpoll_queue *q, size_t bytes)
+{
+	bool huge = q->flags & NGPOLL_QUEUE_HUGE_PAGES;
+	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
+	void *memory;
+
+	if (huge) {
+		bytes = roundup(bytes, HUGE_PAGE_BYTES);
+		flags |= MAP_HUGETLB | MAP_HUGE_2MB;
+	}
+	memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+	if (memory == MAP_FAILED)
+		return huge ? fail_huge_pages(q, errno, bytes) : ngpoll_fail_memory(&q->error);
+	/* A child has no use for the queue, and would only cost a copy of its pinned pages. */
+	madvise(memory, bytes, MADV_DONTFORK);
+	q->buffer = memory;
+	q->mapped_bytes = bytes;
+	return 0;
+}

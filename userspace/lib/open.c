@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Opening a kernel driver's node, and learning its geometry and limits. */
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/nvme_ioctl.h>
+#include <nvme/types.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "engine.h"
+#include "sysfs.h"
+
+#define SECTOR_SIZE		512
+#define MAX_LBA_SHIFT		24
+/* What any controller takes; used where the in-tree driver has no disk to state its limit. */
+#define SAFE_TRANSFER		8192
+
+static int fail_no_node(const struct ngpoll_ns *ns, const char *kind, struct ngpoll_error *error)
+{
+	const struct ngpoll_location *where = &ns->where;
+	const char *name = ns->engine->name;
+
+	if (*where->generic_node)
+		return ngpoll_fail(error, ENXIO,
+				   "the %s engine needs a block node, and %s has none under the %s driver. Use the uring_cmd engine, or the in-tree driver (ngpoll unbind %s).",
+				   name, where->generic_node, where->driver, ns->info.address);
+	if (*where->block_node)
+		return ngpoll_fail(error, ENXIO,
+				   "the %s engine needs a whole NVMe namespace, and %s is not one. Use the uring engine, or name a /dev/ngXnY.",
+				   name, where->block_node);
+	return ngpoll_fail(error, ENXIO,
+			   "the %s engine needs a %s node, but %s is bound to %s. Move it with \"ngpoll bind %s\" or \"ngpoll unbind %s\".",
+			   name, kind, ns->info.address, *where->driver ? where->driver : "no driver",
+			   ns->info.address, ns->info.address);
+}
+
+static int claim_block_device(struct ngpoll_ns *ns, struct ngpoll_error *error)
+{
+	const char *node = ns->where.block_node;
+
+	if (!(ns->flags & NGPOLL_OPEN_WRITE) || !*ns->where.disk_dir)
+		return 0;
+	ns->claim_fd = open(node, O_RDONLY | O_EXCL | O_CLOEXEC);
+	if (ns->claim_fd >= 0)
+		return 0;
+	if (errno != EBUSY)
+		return ngpoll_fail_open(error, errno, node);
+	return ngpoll_fail(error, EBUSY,
+			   "will not write to %s: it is mounted, is swap, or is held by another device or writer. \"lsblk %s\" shows more; release it first.",
+			   node, node);
+}
+
+static int open_node(struct ngpoll_ns *ns, const char *path, int flags, struct ngpoll_error *error)
+{
+	ns->info.path = path;
+	ns->fd = open(path, flags | O_CLOEXEC | (ns->flags & NGPOLL_OPEN_WRITE ? O_RDWR : O_RDONLY));
+	if (ns->fd < 0)
+		return ngpoll_fail_open(error, errno, path);
+	return claim_block_device(ns, error);
+}
+
+/* Ordinary memory takes one segment for each page. */
+static uint32_t disk_transfer_limit(const char *disk_dir, const char *limit_file)
+{
+	return MIN(ngpoll_sysfs_number(disk_dir, limit_file, SAFE_TRANSFER >> 10) << 10,
+		   ngpoll_sysfs_number(disk_dir, "queue/max_segments", USHRT_MAX) * getpagesize());
+}
+
+static const char *why_no_polling(const struct ngpoll_location *where)
+{
+	long long intree_queues = ngpoll_sysfs_number("/sys/module/nvme/parameters", "poll_queues", 0);
+
+	if (!strcmp(where->driver, "ngpoll"))
+		return ngpoll_sysfs_number(where->ctrl_dir, "poll_queues", 0) ? NULL :
+		       "the drive has no polled queue. Load ngpoll with poll_queues=1 or more.";
+	if (ngpoll_sysfs_number(where->disk_dir, "queue/io_poll", *where->ctrl_dir && intree_queues))
+		return NULL;
+	if (!*where->ctrl_dir)
+		return "it is not on a device that can be polled. Use an NVMe drive.";
+	return "the drive has no polled queue. Write 1 or more to /sys/module/nvme/parameters/poll_queues, and reset the controller.";
+}
+
+int ngpoll_open_block(struct ngpoll_ns *ns, struct ngpoll_error *error)
+{
+	const struct ngpoll_location *where = &ns->where;
+	bool buffered = ns->flags & NGPOLL_OPEN_BUFFERED;
+	struct statx file = {};
+	off_t bytes;
+	int ret;
+
+	if (!*where->block_node)
+		return fail_no_node(ns, "block", error);
+	ret = open_node(ns, where->block_node, buffered ? 0 : O_DIRECT, error);
+	if (ret)
+		return ret;
+	bytes = lseek(ns->fd, 0, SEEK_END);
+	if (bytes < 0 || statx(ns->fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &file))
+		return ngpoll_fail_open(error, errno, where->block_node);
+
+	ns->info.block_size = MAX(file.stx_dio_offset_align, SECTOR_SIZE);
+	ns->info.blocks = bytes / ns->info.block_size;
+	ns->info.max_transfer = *where->disk_dir ?
+		disk_transfer_limit(where->disk_dir, "queue/max_sectors_kb") :
+		NGPOLL_MAX_BUFFER_BYTES;
+	if (ns->info.engine != NGPOLL_ENGINE_URING)
+		ns->info.no_polling = "this engine cannot poll. Use uring or uring_cmd.";
+	else if (buffered)
+		ns->info.no_polling = "buffered I/O cannot be polled. Use O_DIRECT.";
+	else
+		ns->info.no_polling = why_no_polling(where);
+	return 0;
+}
+
+int ngpoll_set_geometry(struct ngpoll_ns *ns, const struct nvme_id_ns *id,
+			struct ngpoll_error *error)
+{
+	unsigned int index = (id->flbas & NVME_NS_FLBAS_LOWER_MASK) |
+			     (id->flbas & NVME_NS_FLBAS_HIGHER_MASK) >> 1;
+	const struct nvme_lbaf *format = &id->lbaf[index];
+
+	if (!id->nsze || format->ds > MAX_LBA_SHIFT || 1U << format->ds < SECTOR_SIZE)
+		return ngpoll_fail(error, ENXIO,
+				   "%s: namespace %u is not attached, or has no block format. \"nvme id-ns\" shows more.",
+				   ns->info.path, ns->info.nsid);
+	if (format->ms)
+		return ngpoll_fail(error, EOPNOTSUPP,
+				   "%s has %u bytes of metadata in each block, which the %s engine does not move. Format it without metadata.",
+				   ns->info.path, le16toh(format->ms), ns->engine->name);
+	ns->info.block_size = 1U << format->ds;
+	ns->info.blocks = le64toh(id->nsze);
+	return 0;
+}
+
+static int identify_namespace(struct ngpoll_ns *ns, struct ngpoll_error *error)
+{
+	struct nvme_id_ns id __aligned(8) = {};
+	struct nvme_passthru_cmd cmd = {
+		.opcode = nvme_admin_identify,
+		.addr = (uintptr_t)&id,
+		.data_len = sizeof(id),
+		.cdw10 = NVME_IDENTIFY_CNS_NS,
+	};
+	char text[128];
+	int status;
+
+	cmd.nsid = ioctl(ns->fd, NVME_IOCTL_ID);
+	ns->info.nsid = cmd.nsid;
+	status = ioctl(ns->fd, NVME_IOCTL_ADMIN_CMD, &cmd);
+	if (!status)
+		return ngpoll_set_geometry(ns, &id, error);
+	if (status < 0)
+		status = -errno;
+	return ngpoll_fail(error, status < 0 ? -status : EIO, "%s: Identify failed with %s. %s",
+			   ns->info.path, ngpoll_status_text(status, text, sizeof(text)),
+			   status == -EACCES ? "The driver wants CAP_SYS_ADMIN for it; run as root." :
+					       "The kernel's log may say more.");
+}
+
+int ngpoll_open_generic(struct ngpoll_ns *ns, struct ngpoll_error *error)
+{
+	const struct ngpoll_location *where = &ns->where;
+
+	if (!*where->generic_node)
+		return fail_no_node(ns, "/dev/ngXnY", error);
+	ns->info.max_transfer =
+		ngpoll_sysfs_number(where->ctrl_dir, "max_transfer_bytes",
+				    disk_transfer_limit(where->disk_dir, "queue/max_hw_sectors_kb"));
+	ns->info.no_polling = why_no_polling(where);
+	return open_node(ns, where->generic_node, 0, error) ?: identify_namespace(ns, error);
+}

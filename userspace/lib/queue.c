@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Queues: the checks and the accounting that are the same for every engine. */
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "engine.h"
+
+#define KNOWN_FLAGS		(2 * NGPOLL_QUEUE_HUGE_PAGES - 1)
+#define MAX_BLOCKS_PER_COMMAND	65536
+
+static int check_options(const struct ngpoll_queue_options *options, unsigned int count,
+			 struct ngpoll_error *error)
+{
+	if (options->size != sizeof(*options) || options->flags & ~KNOWN_FLAGS)
+		return ngpoll_fail(error, EINVAL,
+				   "the queue options' size (%u) or flags (%#x) are unknown to this libngpoll. Set size to sizeof the structure.",
+				   options->size, options->flags);
+	if (!count || count > NGPOLL_MAX_NAMESPACES)
+		return ngpoll_fail(error, EINVAL, "a queue serves 1 to %d namespaces, not %u.",
+				   NGPOLL_MAX_NAMESPACES, count);
+	if (!options->depth || options->depth > NGPOLL_MAX_DEPTH)
+		return ngpoll_fail(error, EINVAL, "the depth must be from 1 to %d, not %u.",
+				   NGPOLL_MAX_DEPTH, options->depth);
+	if (!options->max_io_bytes || options->max_io_bytes > options->buffer_bytes)
+		return ngpoll_fail(error, EINVAL,
+				   "max_io_bytes is %u; it must be from 1 to the buffer's size.",
+				   options->max_io_bytes);
+	if (options->buffer_bytes > NGPOLL_MAX_BUFFER_BYTES)
+		return ngpoll_fail(error, EINVAL,
+				   "%s of buffers is over a queue's limit of %s. Lower the depth or the I/O size.",
+				   SIZE(options->buffer_bytes), SIZE(NGPOLL_MAX_BUFFER_BYTES));
+	if (options->flags & NGPOLL_QUEUE_SQPOLL && options->flags & NGPOLL_QUEUE_DEFER_TASKRUN)
+		return ngpoll_fail(error, EINVAL,
+				   "io_uring does not combine SQPOLL with DEFER_TASKRUN. Choose one.");
+	return 0;
+}
+
+static int add_target(struct ngpoll_queue *q, struct ngpoll_ns *ns)
+{
+	const struct ngpoll_info *info = &ns->info;
+	uint64_t limit = MIN(info->max_transfer, (uint64_t)info->block_size * MAX_BLOCKS_PER_COMMAND);
+	uint32_t max_blocks = q->max_io_bytes / info->block_size;
+	bool polled = q->flags & NGPOLL_QUEUE_POLLED;
+
+	if (ns->engine != q->engine)
+		return ngpoll_fail(&q->error, EINVAL,
+				   "%s is opened with the %s engine and %s with %s, but a queue has one engine. Name it.",
+				   q->namespaces[0]->info.path, q->engine->name, info->path,
+				   ns->engine->name);
+	if (polled && info->no_polling)
+		return ngpoll_fail(&q->error, EOPNOTSUPP, "cannot poll %s: %s", info->path,
+				   info->no_polling);
+	if (q->max_io_bytes > limit && (polled || !q->engine->splits_io))
+		return ngpoll_fail(&q->error, EINVAL,
+				   "an I/O of %s is over the transfer limit of %s, which is %s. Use a smaller I/O size.",
+				   SIZE(q->max_io_bytes), info->path, SIZE(limit));
+
+	q->namespaces[q->nr_targets] = ns;
+	q->targets[q->nr_targets++] = (struct target) {
+		.max_blocks = { max_blocks, ns->flags & NGPOLL_OPEN_WRITE ? max_blocks : 0 },
+		.nsid = info->nsid,
+		.fd = ns->fd,
+		.lba_shift = __builtin_ctz(info->block_size),
+	};
+	return 0;
+}
+
+static int set_up(struct ngpoll_queue *q, struct ngpoll_ns *const *namespaces, unsigned int count)
+{
+	ssize_t dma_bytes;
+	unsigned int i;
+	int ret;
+
+	q->targets = calloc(count, sizeof(*q->targets));
+	q->namespaces = calloc(count, sizeof(*q->namespaces));
+	if (!q->targets || !q->namespaces)
+		return ngpoll_fail_memory(&q->error);
+	for (i = 0; i < count; i++) {
+		ret = add_target(q, namespaces[i]);
+		if (ret)
+			return ret;
+	}
+
+	dma_bytes = q->engine->dma_bytes ? q->engine->dma_bytes(q) : 0;
+	if (dma_bytes < 0)
+		return dma_bytes;
+	ret = ngpoll_map_memory(q, roundup(q->buffer_bytes, getpagesize()) + dma_bytes);
+	if (ret)
+		return ret;
+	ret = q->engine->create(q);
+	if (ret)
+		q->engine->destroy(q);
+	return ret;
+}
+
+static void free_queue(struct ngpoll_queue *q)
+{
+	if (q->buffer)
+		munmap(q->buffer, q->mapped_bytes);
+	free(q->namespaces);
+	free(q->targets);
+	free(q);
+}
+
+int ngpoll_queue_create(struct ngpoll_ns *const *namespaces, unsigned int count,
+			const struct ngpoll_queue_options *options, struct ngpoll_queue **out,
+			struct ngpoll_error *error)
+{
+	int ret = check_options(options, count, error);
+	struct ngpoll_queue *q;
+
+	if (ret)
+		return ret;
+	q = calloc(1, namespaces[0]->engine->queue_size);
+	if (!q)
+		return ngpoll_fail_memory(error);
+	q->engine = namespaces[0]->engine;
+	q->flags = options->flags | q->engine->implied_flags;
+	q->depth = options->depth;
+	q->max_io_bytes = options->max_io_bytes;
+	q->buffer_bytes = options->buffer_bytes;
+
+	ret = set_up(q, namespaces, count);
+	if (ret) {
+		ngpoll_fail(error, -ret, "%s", q->error.text);
+		free_queue(q);
+		return ret;
+	}
+	*out = q;
+	return 0;
+}
+
+void ngpoll_queue_destroy(struct ngpoll_queue *q)
+{
+	struct ngpoll_completion ignored[64];
+
+	if (!q)
+		return;
+	while (ngpoll_reap(q, ignored, 1, ARRAY_SIZE(ignored)) > 0)
+		;
+	q->engine->destroy(q);
+	free_queue(q);
+}
+
+void *ngpoll_queue_buffer(const struct ngpoll_queue *q)
+{
+	return q->buffer;
+}
+
+const char *ngpoll_queue_error(const struct ngpoll_queue *q)
+{
+	return q->error.text;
+}
+
+/* Say which of checked_target()'s rules @io broke. */
+static __cold int explain_refusal(struct ngpoll_queue *q, const struct ngpoll_io *io)
+{
+	struct ngpoll_error *error = &q->error;
+	const struct ngpoll_ns *ns;
+	uint32_t max_blocks;
+
+	if (q->outstanding == q->depth)
+		return ngpoll_fail(error, EBUSY, "the queue holds its %u I/Os. Reap some first.",
+				   q->depth);
+	if (io->ns >= q->nr_targets)
+		return ngpoll_fail(error, EINVAL, "the queue has namespaces 0 to %u, and no %u.",
+				   q->nr_targets - 1, io->ns);
+	if (io->op != NGPOLL_OP_READ && io->op != NGPOLL_OP_WRITE)
+		return ngpoll_fail(error, EINVAL, "operation %u is neither a read nor a write.",
+				   io->op);
+	ns = q->namespaces[io->ns];
+	max_blocks = q->targets[io->ns].max_blocks[0];
+	if (io->op == NGPOLL_OP_WRITE && !(ns->flags & NGPOLL_OPEN_WRITE))
+		return ngpoll_fail(error, EBADF,
+				   "%s is open for reading only. Open it with NGPOLL_OPEN_WRITE.",
+				   ns->info.path);
+	if (!io->blocks || io->blocks > max_blocks)
+		return ngpoll_fail(error, EINVAL,
+				   "an I/O on this queue has 1 to %u blocks, not %u. See max_io_bytes.",
+				   max_blocks, io->blocks);
+	if ((uintptr_t)io->buffer % 4)
+		return ngpoll_fail(error, EINVAL,
+				   "a buffer must start at a multiple of 4 bytes, and %p does not.",
+				   io->buffer);
+	return ngpoll_fail(error, EFAULT,
+			   "%u blocks at %p are not all inside ngpoll_queue_buffer(). Use that memory.",
+			   io->blocks, io->buffer);
+}
+
+int ngpoll_prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios, unsigned int count)
+{
+	unsigned int taken = q->engine->prepare(q, ios, MIN(count, q->depth - q->outstanding));
+
+	q->outstanding += taken;
+	if (unlikely(!taken && count))
+		return explain_refusal(q, ios);
+	return taken;
+}
+
+int ngpoll_submit(struct ngpoll_queue *q)
+{
+	return q->engine->submit(q);
+}
+
+int ngpoll_reap(struct ngpoll_queue *q, struct ngpoll_completion *completions, unsigned int min,
+		unsigned int max)
+{
+	int reaped;
+
+	max = MIN(max, q->outstanding);
+	reaped = q->engine->reap(q, completions, MIN(min, max), max);
+	if (likely(reaped > 0))
+		q->outstanding -= reaped;
+	return reaped;
+}

@@ -1,0 +1,365 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <nvme/types.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "ctrl.h"
+#include "engine.h"
+#include "sysfs.h"
+
+#define ADMIN_ENTRIES		16
+#define ADMIN_TIMEOUT_NS	(60 * NSEC_PER_SEC)
+#define SHUTDOWN_TIMEOUT_NS	(60 * NSEC_PER_SEC)
+#define POLL_INTERVAL_US	100
+/* What one page of PRP entries describes. */
+#define MAX_TRANSFER_SHIFT	21
+
+#define CC_ENABLE		NVME_SET(1, CC_EN)
+#define CC_SHUTDOWN		NVME_SET(NVME_CC_SHN_NORMAL, CC_SHN)
+#define CC_SHUTDOWN_MASK	NVME_SET(NVME_CC_SHN_MASK, CC_SHN)
+#define CC_ENTRY_SIZES		(NVME_SET(6, CC_IOSQES) | NVME_SET(4, CC_IOCQES))
+#define CSTS_READY		NVME_SET(1, CSTS_RDY)
+#define QUEUE_IS_CONTIGUOUS	(1ULL << 32)
+
+struct admin_memory {
+	struct hw_sqe sq[ADMIN_ENTRIES] __aligned(HW_PAGE_SIZE);
+	struct hw_cqe cq[ADMIN_ENTRIES] __aligned(HW_PAGE_SIZE);
+	union {
+		struct nvme_id_ctrl ctrl;
+		struct nvme_id_ns ns;
+		struct nvme_ns_list list;
+	} id __aligned(HW_PAGE_SIZE);
+};
+
+#define admin_iova_of(ctrl, member) ((ctrl)->admin_iova + offsetof(struct admin_memory, member))
+
+static size_t admin_bytes(void)
+{
+	return roundup(sizeof(struct admin_memory), getpagesize());
+}
+
+static unsigned int doorbell_offset(const struct vfio_ctrl *ctrl, unsigned int id, bool completion)
+{
+	return HW_DOORBELLS + ((2 * id + completion) << (2 + NVME_CAP_DSTRD(ctrl->cap)));
+}
+
+uint32_t *ngpoll_vfio_doorbell(const struct vfio_ctrl *ctrl, unsigned int id, bool completion)
+{
+	return (uint32_t *)(ctrl->doorbells + doorbell_offset(ctrl, id, completion));
+}
+
+/* Write CC, and wait for CSTS to follow. */
+static bool configure(struct vfio_ctrl *ctrl, uint32_t cc, uint32_t mask, uint32_t value,
+		      uint64_t timeout_ns)
+{
+	uint64_t deadline = now_ns() + timeout_ns;
+
+	ctrl->cc = cc;
+	ngpoll_vfio_write(&ctrl->dev, NVME_REG_CC, cc);
+	for (;;) {
+		bool late = now_ns() > deadline;
+		uint32_t csts = ngpoll_vfio_read(&ctrl->dev, NVME_REG_CSTS);
+
+		if (csts != ~0U && (csts & mask) == value)
+			return true;
+		if (csts == ~0U || late)
+			return false;
+		usleep(POLL_INTERVAL_US);
+	}
+}
+
+static bool set_enabled(struct vfio_ctrl *ctrl, bool on)
+{
+	uint32_t cc = (ctrl->cc & ~(CC_ENABLE | CC_SHUTDOWN_MASK)) | (on ? CC_ENABLE : 0);
+
+	return configure(ctrl, cc, CSTS_READY, on ? CSTS_READY : 0,
+			 (NVME_CAP_TO(ctrl->cap) + 1) * NSEC_PER_SEC / 2);
+}
+
+static void kill_locked(struct vfio_ctrl *ctrl)
+{
+	if (ctrl->dead)
+		return;
+	set_enabled(ctrl, false);
+	ngpoll_vfio_set_master(&ctrl->dev, false);
+	/* The read's completion cannot pass the writes that the device posted earlier. */
+	ngpoll_vfio_read(&ctrl->dev, NVME_REG_CSTS);
+	__atomic_store_n(&ctrl->dead, true, __ATOMIC_RELEASE);
+}
+
+static bool has_failed(const struct vfio_ctrl *ctrl)
+{
+	return NVME_CSTS_CFS(ngpoll_vfio_read(&ctrl->dev, NVME_REG_CSTS));
+}
+
+bool ngpoll_vfio_check(struct vfio_ctrl *ctrl, bool overdue)
+{
+	if (overdue || has_failed(ctrl)) {
+		pthread_mutex_lock(&ctrl->lock);
+		kill_locked(ctrl);
+		pthread_mutex_unlock(&ctrl->lock);
+	}
+	return __atomic_load_n(&ctrl->dead, __ATOMIC_ACQUIRE);
+}
+
+/* One command at a time. Returns 0, an NVMe status or a negative errno. */
+static int run_admin(struct vfio_ctrl *ctrl, struct hw_sqe sqe, uint32_t *result)
+{
+	unsigned int index = ctrl->admin_sent % ADMIN_ENTRIES, next = (index + 1) % ADMIN_ENTRIES;
+	uint32_t tag, phase = ctrl->admin_sent / ADMIN_ENTRIES % 2 ? 0 : HW_PHASE;
+	const struct hw_cqe *cqe = &ctrl->admin->cq[index];
+	uint64_t deadline = now_ns() + ADMIN_TIMEOUT_NS;
+
+	if (ctrl->dead)
+		return -ENODEV;
+	ctrl->admin_sent++;
+	hw_write_sqe(&ctrl->admin->sq[index], sqe);
+	hw_before_doorbell();
+	ngpoll_vfio_write(&ctrl->dev, doorbell_offset(ctrl, 0, false), next);
+
+	while (((tag = hw_read_tag(cqe)) & HW_PHASE) != phase) {
+		bool failed = has_failed(ctrl);
+
+		if (failed || now_ns() > deadline) {
+			kill_locked(ctrl);
+			return failed ? -ENODEV : -ETIMEDOUT;
+		}
+		usleep(POLL_INTERVAL_US);
+	}
+	/* The result and the data are valid only once the phase says so. */
+	hw_after_phase();
+	if (result)
+		*result = le32toh(cqe->result);
+	ngpoll_vfio_write(&ctrl->dev, doorbell_offset(ctrl, 0, true), next);
+	return HW_STATUS(tag);
+}
+
+static int fail_admin(const struct vfio_ctrl *ctrl, const char *name, int status,
+		      struct ngpoll_error *error)
+{
+	char text[128];
+
+	return ngpoll_fail(error, status < 0 ? -status : EIO, "%s: %s failed with %s.",
+			   ctrl->address, name, ngpoll_status_text(status, text, sizeof(text)));
+}
+
+static int identify(struct vfio_ctrl *ctrl, uint8_t cns, uint32_t nsid, struct ngpoll_error *error)
+{
+	int status = run_admin(ctrl, (struct hw_sqe) {
+		.head = hw_head(nvme_admin_identify, 0, nsid),
+		.prp1 = admin_iova_of(ctrl, id),
+		.cdw10_11 = cns,
+	}, NULL);
+
+	return status ? fail_admin(ctrl, "Identify", status, error) : 0;
+}
+
+static int delete_ring(struct vfio_ctrl *ctrl, uint8_t opcode, unsigned int id)
+{
+	return run_admin(ctrl, (struct hw_sqe) { .head = opcode, .cdw10_11 = id }, NULL);
+}
+
+static int create_rings(struct vfio_ctrl *ctrl, uint64_t id, const struct vfio_rings *rings)
+{
+	int status = run_admin(ctrl, (struct hw_sqe) {
+		.head = nvme_admin_create_cq,
+		.prp1 = rings->cq_iova,
+		.cdw10_11 = id | (rings->cq_entries - 1) << 16 | QUEUE_IS_CONTIGUOUS,
+	}, NULL);
+
+	if (status)
+		return status;
+	status = run_admin(ctrl, (struct hw_sqe) {
+		.head = nvme_admin_create_sq,
+		.prp1 = rings->sq_iova,
+		.cdw10_11 = id | (rings->sq_entries - 1) << 16 | QUEUE_IS_CONTIGUOUS | id << 48,
+	}, NULL);
+	if (status)
+		delete_ring(ctrl, nvme_admin_delete_cq, id);
+	return status;
+}
+
+static int create_queue_locked(struct vfio_ctrl *ctrl, const struct vfio_rings *rings,
+			       struct ngpoll_error *error)
+{
+	unsigned int id = 1;
+	int status;
+
+	while (id <= ctrl->nr_queues && ctrl->queue_used[id])
+		id++;
+	if (id > ctrl->nr_queues)
+		return ngpoll_fail(error, EBUSY,
+				   "all %u I/O queues of %s are taken. Use fewer threads on it.",
+				   ctrl->nr_queues, ctrl->address);
+	status = create_rings(ctrl, id, rings);
+	if (status)
+		return fail_admin(ctrl, "creating a queue", status, error);
+	ctrl->queue_used[id] = true;
+	return id;
+}
+
+int ngpoll_vfio_create_queue(struct vfio_ctrl *ctrl, const struct vfio_rings *rings,
+			     struct ngpoll_error *error)
+{
+	int ret;
+
+	pthread_mutex_lock(&ctrl->lock);
+	ret = create_queue_locked(ctrl, rings, error);
+	pthread_mutex_unlock(&ctrl->lock);
+	return ret;
+}
+
+void ngpoll_vfio_delete_queue(struct vfio_ctrl *ctrl, unsigned int id)
+{
+	pthread_mutex_lock(&ctrl->lock);
+	if (!delete_ring(ctrl, nvme_admin_delete_sq, id) &&
+	    !delete_ring(ctrl, nvme_admin_delete_cq, id))
+		ctrl->queue_used[id] = false;
+	pthread_mutex_unlock(&ctrl->lock);
+}
+
+static void write_address(struct vfio_ctrl *ctrl, unsigned int reg, uint64_t iova)
+{
+	ngpoll_vfio_write(&ctrl->dev, reg, iova);
+	ngpoll_vfio_write(&ctrl->dev, reg + 4, iova >> 32);
+}
+
+static int enable(struct vfio_ctrl *ctrl, struct ngpoll_error *error)
+{
+	struct vfio_device *dev = &ctrl->dev;
+	void *admin = mmap(NULL, admin_bytes(), PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int ret;
+
+	if (admin == MAP_FAILED)
+		return ngpoll_fail_memory(error);
+	ctrl->admin = admin;
+	ret = ngpoll_vfio_map(dev, admin, admin_bytes(), &ctrl->admin_iova, error);
+	if (ret)
+		return ret;
+
+	ctrl->cap = ngpoll_vfio_read(dev, NVME_REG_CAP) |
+		    (uint64_t)ngpoll_vfio_read(dev, NVME_REG_CAP + 4) << 32;
+	ctrl->cc = ngpoll_vfio_read(dev, NVME_REG_CC);
+	if (!set_enabled(ctrl, false) || !ngpoll_vfio_set_master(dev, true))
+		return ngpoll_fail(error, ENODEV, "%s does not answer, or does not stop. Reset it.",
+				   ctrl->address);
+	if (NVME_CAP_MPSMIN(ctrl->cap))
+		return ngpoll_fail(error, EOPNOTSUPP, "%s does not take 4 KiB pages.", ctrl->address);
+
+	ngpoll_vfio_write(dev, NVME_REG_AQA, (ADMIN_ENTRIES - 1) << 16 | (ADMIN_ENTRIES - 1));
+	write_address(ctrl, NVME_REG_ASQ, admin_iova_of(ctrl, sq));
+	write_address(ctrl, NVME_REG_ACQ, admin_iova_of(ctrl, cq));
+	ctrl->cc = CC_ENTRY_SIZES;
+	if (NVME_CAP_CSS(ctrl->cap) & NVME_CAP_CSS_CSI)
+		ctrl->cc |= NVME_SET(NVME_CC_CSS_CSI, CC_CSS);
+	if (!set_enabled(ctrl, true))
+		return ngpoll_fail(error, ENODEV, "%s does not become ready. Reset it.",
+				   ctrl->address);
+	return 0;
+}
+
+static int map_doorbells(struct vfio_ctrl *ctrl, struct ngpoll_error *error)
+{
+	uint64_t wanted = VFIO_MAX_QUEUES - 1;
+	uint32_t granted;
+	void *bar;
+	int status = run_admin(ctrl, (struct hw_sqe) {
+		.head = nvme_admin_set_features,
+		.cdw10_11 = NVME_FEAT_FID_NUM_QUEUES | wanted << 32 | wanted << 48,
+	}, &granted);
+
+	if (status)
+		return fail_admin(ctrl, "asking for queues", status, error);
+	ctrl->nr_queues = MIN(wanted, MIN(granted & 0xffff, granted >> 16)) + 1;
+	while (ctrl->nr_queues && doorbell_offset(ctrl, ctrl->nr_queues + 1, false) > ctrl->dev.bar_size)
+		ctrl->nr_queues--;
+
+	ctrl->doorbell_bytes = doorbell_offset(ctrl, ctrl->nr_queues + 1, false);
+	bar = mmap(NULL, ctrl->doorbell_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, ctrl->dev.fd,
+		   ctrl->dev.bar_offset);
+	if (bar == MAP_FAILED)
+		return ngpoll_fail(error, errno, "%s: cannot map the doorbells: %s.", ctrl->address,
+				   strerror(errno));
+	ctrl->doorbells = bar;
+	return 0;
+}
+
+static int describe_controller(struct ngpoll_ns *ns, struct ngpoll_error *error)
+{
+	const struct nvme_id_ctrl *id = &ns->vfio->admin->id.ctrl;
+	int ret = identify(ns->vfio, NVME_IDENTIFY_CNS_CTRL, 0, error);
+
+	if (ret)
+		return ret;
+	ngpoll_copy_text(ns->model, sizeof(ns->model), id->mn, sizeof(id->mn));
+	ngpoll_copy_text(ns->serial, sizeof(ns->serial), id->sn, sizeof(id->sn));
+	ngpoll_copy_text(ns->firmware, sizeof(ns->firmware), id->fr, sizeof(id->fr));
+	ns->info.max_transfer = 1U << MIN(id->mdts ? id->mdts + 12 : INT_MAX, MAX_TRANSFER_SHIFT);
+	return 0;
+}
+
+static int describe_namespace(struct ngpoll_ns *ns, struct ngpoll_error *error)
+{
+	struct vfio_ctrl *ctrl = ns->vfio;
+	const __le32 *active = ctrl->admin->id.list.ns;
+
+	/* A controller too old to list its namespaces numbers them from 1. */
+	if (!ns->info.nsid && !identify(ctrl, NVME_IDENTIFY_CNS_NS_ACTIVE_LIST, 0, NULL)) {
+		if (active[1])
+			return ngpoll_fail(error, ENOTUNIQ,
+					   "%s has several namespaces. Name one, as in %s/%u.",
+					   ctrl->address, ctrl->address, le32toh(active[0]));
+		ns->info.nsid = le32toh(active[0]);
+	}
+	ns->info.nsid = ns->info.nsid ?: 1;
+	return identify(ctrl, NVME_IDENTIFY_CNS_NS, ns->info.nsid, error) ?:
+	       ngpoll_set_geometry(ns, &ctrl->admin->id.ns, error);
+}
+
+int ngpoll_vfio_ctrl_open(struct ngpoll_ns *ns, struct ngpoll_error *error)
+{
+	const struct ngpoll_location *where = &ns->where;
+	const char *address = ns->info.address;
+	struct vfio_ctrl *ctrl;
+
+	if (!*address)
+		return ngpoll_fail(error, ENXIO,
+				   "the vfio engine needs a PCI drive, and %s is not one.",
+				   where->block_node);
+	if (strcmp(where->driver, "vfio-pci"))
+		return ngpoll_fail(error, ENXIO,
+				   "the vfio engine needs %s on vfio-pci, but it is bound to %s. Move it: ngpoll bind --driver vfio-pci %s",
+				   address, *where->driver ? where->driver : "no driver", address);
+	ctrl = calloc(1, sizeof(*ctrl));
+	if (!ctrl)
+		return ngpoll_fail_memory(error);
+	pthread_mutex_init(&ctrl->lock, NULL);
+	ctrl->address = address;
+	ns->info.path = address;
+	ns->vfio = ctrl;
+
+	return ngpoll_vfio_open(&ctrl->dev, where->pci_dir, error) ?: enable(ctrl, error) ?:
+	       map_doorbells(ctrl, error) ?: describe_controller(ns, error) ?:
+	       describe_namespace(ns, error);
+}
+
+void ngpoll_vfio_ctrl_close(struct ngpoll_ns *ns)
+{
+	struct vfio_ctrl *ctrl = ns->vfio;
+
+	if (!ctrl)
+		return;
+	/* Have the drive write its cache back before VFIO resets it. */
+	if (ctrl->cc & CC_ENABLE)
+		configure(ctrl, ctrl->cc | CC_SHUTDOWN, NVME_SET(NVME_CSTS_SHST_MASK, CSTS_SHST),
+			  NVME_SET(NVME_CSTS_SHST_CMPLT, CSTS_SHST), SHUTDOWN_TIMEOUT_NS);
+	if (ctrl->doorbells)
+		munmap(ctrl->doorbells, ctrl->doorbell_bytes);
+	ngpoll_vfio_close(&ctrl->dev);
+	if (ctrl->admin)
+		munmap(ctrl->admin, admin_bytes());
+	pthread_mutex_destroy(&ctrl->lock);
+	free(ctrl);
+}

@@ -1,0 +1,379 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The vfio engine's I/O path: a polled queue pair for each drive, with no system call or lock. */
+#include <nvme/types.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "ctrl.h"
+#include "engine.h"
+
+/* A long completion ring makes its doorbell rare. */
+#define CQ_ENTRIES		1024
+#define IO_TIMEOUT_NS		(30 * NSEC_PER_SEC)
+/* Reading the clock costs more than a poll does. */
+#define POLLS_PER_CLOCK_READ	4096
+#define SUSPICIOUS_SILENCE_NS	(NSEC_PER_SEC / 10)
+
+struct qpair {
+	/* Every command uses these. */
+	struct hw_sqe *sq_next, *sq_end;
+	const struct hw_cqe *cq_next, *cq_end;
+	uint64_t iova_offset;		/* added to a pointer into the queue's memory */
+	uint64_t head;			/* an entry's first word, without opcode and ID */
+	uint32_t phase;
+
+	/* Every batch uses these. */
+	unsigned int in_flight;		/* announced and not yet reaped */
+	unsigned int unacknowledged;
+	struct hw_sqe *sq, *sq_announced;
+	const struct hw_cqe *cq;
+	uint32_t *sq_doorbell, *cq_doorbell;
+	unsigned int empty_polls;
+	uint64_t silent_since;
+
+	/* The rest is cold. */
+	struct vfio_ctrl *ctrl;
+	struct vfio_rings rings;
+	uint64_t iova;
+	unsigned int id;
+} __aligned(64);
+
+/* One for each command ID. The drives of a queue share the IDs. */
+struct tracker {
+	uint64_t user_data;
+	/* The queue pair that has the command or, while the ID is free, the next free tracker. */
+	void *link;
+};
+
+struct poller {
+	struct ngpoll_queue q;
+	struct tracker *trackers;
+	struct tracker *free;
+	struct qpair *qpairs, *qpairs_end;
+	struct qpair *reap_first;
+	char *prp_lists;
+	size_t prp_list_bytes;
+};
+
+static struct poller *to_poller(struct ngpoll_queue *q)
+{
+	return (struct poller *)q;
+}
+
+static noinline uint64_t fill_prp_list(struct poller *p, const struct qpair *qp, size_t id,
+				       uint64_t second, uint64_t end)
+{
+	uint64_t *list = (uint64_t *)(p->prp_lists + id * p->prp_list_bytes), *entry = list;
+
+	for (; second < end; second += HW_PAGE_SIZE)
+		*entry++ = htole64(second);
+	return (uintptr_t)list + qp->iova_offset;
+}
+
+static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios, unsigned int count)
+{
+	const struct ngpoll_io *io, *end = ios + count;
+	struct poller *p = to_poller(q);
+	struct tracker *free = p->free;
+
+	for (io = ios; io < end; io++) {
+		const struct target *target = checked_target(q, io);
+		uint64_t first, second, last, prp2 = 0;
+		struct tracker *tracker = free;
+		size_t id = tracker - p->trackers;
+		struct hw_sqe *entry;
+		struct qpair *qp;
+
+		if (!target)
+			break;
+		qp = target->channel;
+		first = (uintptr_t)io->buffer + qp->iova_offset;
+		second = (first | (HW_PAGE_SIZE - 1)) + 1;
+		last = first + io_bytes(target, io);
+		if (unlikely(last > second))
+			prp2 = last <= second + HW_PAGE_SIZE ? second :
+							       fill_prp_list(p, qp, id, second, last);
+
+		free = tracker->link;
+		tracker->link = qp;
+		tracker->user_data = io->user_data;
+
+		entry = qp->sq_next;
+		qp->sq_next = unlikely(entry + 1 == qp->sq_end) ? qp->sq : entry + 1;
+		hw_write_sqe(entry, (struct hw_sqe) {
+			.head = qp->head | id << 16 | io->op,
+			.prp1 = first,
+			.prp2 = prp2,
+			.cdw10_11 = io->lba,
+			.cdw12_13 = io->blocks - 1,
+		});
+	}
+	p->free = free;
+	return io - ios;
+}
+
+static __always_inline void announce(struct qpair *qp)
+{
+	ptrdiff_t staged = qp->sq_next - qp->sq_announced;
+
+	if (!staged)
+		return;
+	qp->in_flight += staged < 0 ? staged + qp->rings.sq_entries : staged;
+	qp->sq_announced = qp->sq_next;
+	/* Return completion entries only when the device could otherwise run out of them. */
+	if (unlikely(qp->in_flight + qp->unacknowledged >= qp->rings.cq_entries)) {
+		hw_ring(qp->cq_doorbell, qp->cq_next - qp->cq);
+		qp->unacknowledged = 0;
+	}
+	hw_ring(qp->sq_doorbell, qp->sq_next - qp->sq);
+}
+
+static int submit(struct ngpoll_queue *q)
+{
+	struct poller *p = to_poller(q);
+	struct qpair *qp;
+
+	for (qp = p->qpairs; qp < p->qpairs_end; qp++)
+		announce(qp);
+	return 0;
+}
+
+static __always_inline struct ngpoll_completion *
+harvest(struct poller *p, struct qpair *qp, struct ngpoll_completion *out,
+	const struct ngpoll_completion *end)
+{
+	const struct ngpoll_completion *start = out;
+	struct tracker *trackers = p->trackers, *free = p->free;
+	const struct hw_cqe *cqe = qp->cq_next;
+	uint32_t phase = qp->phase, depth = p->q.depth;
+
+	while (out < end) {
+		uint32_t tag = hw_read_tag(cqe);
+		struct tracker *tracker;
+
+		if ((tag & HW_PHASE) != phase)
+			break;
+		if (unlikely(++cqe == qp->cq_end)) {
+			cqe = qp->cq;
+			phase ^= HW_PHASE;
+		}
+		/* The device wrote the ring, so each of its lines is a miss. */
+		__builtin_prefetch(cqe + 64 / sizeof(*cqe));
+
+		tracker = &trackers[(uint16_t)tag];
+		if (unlikely((uint16_t)tag >= depth || tracker->link != qp)) {
+			qp->unacknowledged++;
+			break;
+		}
+		*out++ = (struct ngpoll_completion) {
+			.user_data = tracker->user_data,
+			.status = HW_STATUS(tag),
+		};
+		tracker->link = free;
+		free = tracker;
+	}
+	/* The caller reads the data only after we read the phases. */
+	hw_after_phase();
+	p->free = free;
+	qp->cq_next = cqe;
+	qp->phase = phase;
+	qp->in_flight -= out - start;
+	qp->unacknowledged += out - start;
+	return out;
+}
+
+/* A drive that answers nothing for IO_TIMEOUT_NS is disabled, and its commands fail. */
+static __cold noinline struct ngpoll_completion *
+handle_silence(struct poller *p, struct qpair *qp, struct ngpoll_completion *out,
+	       const struct ngpoll_completion *end)
+{
+	uint64_t now = now_ns();
+	struct tracker *tracker;
+
+	if (qp->empty_polls == POLLS_PER_CLOCK_READ)
+		qp->silent_since = now;
+	if (now - qp->silent_since < SUSPICIOUS_SILENCE_NS ||
+	    !ngpoll_vfio_check(qp->ctrl, now - qp->silent_since > IO_TIMEOUT_NS))
+		return out;
+
+	out = harvest(p, qp, out, end);
+	for (tracker = p->trackers; qp->in_flight && out < end; tracker++) {
+		if (tracker->link != qp)
+			continue;
+		*out++ = (struct ngpoll_completion) {
+			.user_data = tracker->user_data,
+			.status = -ENODEV,
+		};
+		tracker->link = p->free;
+		p->free = tracker;
+		qp->in_flight--;
+	}
+	return out;
+}
+
+static int reap(struct ngpoll_queue *q, struct ngpoll_completion *first, unsigned int min,
+		unsigned int max)
+{
+	struct ngpoll_completion *out = first;
+	struct poller *p = to_poller(q);
+	struct qpair *qp = p->reap_first;
+
+	submit(q);
+	for (;;) {
+		struct ngpoll_completion *before = out;
+
+		out = harvest(p, qp, out, first + max);
+		if (out != before)
+			qp->empty_polls = 0;
+		else if (qp->in_flight && unlikely(++qp->empty_polls % POLLS_PER_CLOCK_READ == 0))
+			out = handle_silence(p, qp, out, first + max);
+
+		if (++qp == p->qpairs_end)
+			qp = p->qpairs;
+		/* The next call starts with the drive that this one had no room for. */
+		if (out == first + max || (qp == p->reap_first && out >= first + min))
+			break;
+		/* Leave the core to the SMT sibling. */
+		if (qp == p->reap_first)
+			hw_relax();
+	}
+	p->reap_first = qp;
+	return out - first;
+}
+
+static struct vfio_rings ring_sizes(const struct ngpoll_queue *q, unsigned int target)
+{
+	unsigned int limit = NVME_CAP_MQES(q->namespaces[target]->vfio->cap) + 1;
+	/* Whole pages: some drives take no odd size. One entry always stays empty. */
+	unsigned int needed = roundup(q->depth + 1, HW_PAGE_SIZE / sizeof(struct hw_sqe));
+
+	return (struct vfio_rings) {
+		.sq_entries = MIN(needed, limit),
+		.cq_entries = MIN(MAX(2 * needed, CQ_ENTRIES), limit),
+	};
+}
+
+static size_t sq_bytes(const struct vfio_rings *rings)
+{
+	return roundup(rings->sq_entries * sizeof(struct hw_sqe), HW_PAGE_SIZE);
+}
+
+static size_t cq_bytes(const struct vfio_rings *rings)
+{
+	return roundup(rings->cq_entries * sizeof(struct hw_cqe), HW_PAGE_SIZE);
+}
+
+static ssize_t dma_bytes(struct ngpoll_queue *q)
+{
+	struct poller *p = to_poller(q);
+	size_t bytes = 0;
+	unsigned int i;
+
+	for (i = 0; i < q->nr_targets; i++) {
+		struct vfio_rings rings = ring_sizes(q, i);
+
+		if (rings.sq_entries <= q->depth)
+			return ngpoll_fail(&q->error, EINVAL,
+					   "a queue of %s holds %u commands, so a depth of %u is too much. Lower it, or use more threads.",
+					   q->namespaces[i]->info.path, rings.sq_entries - 1, q->depth);
+		bytes += sq_bytes(&rings) + cq_bytes(&rings);
+	}
+	/* A power of two, so that no list crosses a page. */
+	p->prp_list_bytes = sizeof(uint64_t);
+	while (p->prp_list_bytes / sizeof(uint64_t) * HW_PAGE_SIZE < q->max_io_bytes)
+		p->prp_list_bytes *= 2;
+	return bytes + q->depth * p->prp_list_bytes;
+}
+
+/* Its rings go at *@memory, which moves past them. */
+static int create_qpair(struct ngpoll_queue *q, unsigned int target, char **memory)
+{
+	struct qpair *qp = &to_poller(q)->qpairs[target];
+	int ret;
+
+	qp->ctrl = q->namespaces[target]->vfio;
+	ret = ngpoll_vfio_map(&qp->ctrl->dev, q->buffer, q->mapped_bytes, &qp->iova, &q->error);
+	if (ret)
+		return ret;
+	qp->iova_offset = qp->iova - (uintptr_t)q->buffer;
+	qp->head = hw_head(0, 0, q->targets[target].nsid);
+	qp->phase = HW_PHASE;
+	qp->rings = ring_sizes(q, target);
+
+	qp->sq = (struct hw_sqe *)*memory;
+	qp->sq_next = qp->sq;
+	qp->sq_announced = qp->sq;
+	qp->sq_end = qp->sq + qp->rings.sq_entries;
+	qp->rings.sq_iova = (uintptr_t)qp->sq + qp->iova_offset;
+	*memory += sq_bytes(&qp->rings);
+
+	qp->cq = (struct hw_cqe *)*memory;
+	qp->cq_next = qp->cq;
+	qp->cq_end = qp->cq + qp->rings.cq_entries;
+	qp->rings.cq_iova = (uintptr_t)qp->cq + qp->iova_offset;
+	*memory += cq_bytes(&qp->rings);
+
+	ret = ngpoll_vfio_create_queue(qp->ctrl, &qp->rings, &q->error);
+	if (ret < 0)
+		return ret;
+	qp->id = ret;
+	qp->sq_doorbell = ngpoll_vfio_doorbell(qp->ctrl, qp->id, false);
+	qp->cq_doorbell = ngpoll_vfio_doorbell(qp->ctrl, qp->id, true);
+	q->targets[target].channel = qp;
+	return 0;
+}
+
+static int create(struct ngpoll_queue *q)
+{
+	char *memory = q->buffer + roundup(q->buffer_bytes, getpagesize());
+	size_t qpair_bytes = q->nr_targets * sizeof(struct qpair);
+	struct poller *p = to_poller(q);
+	unsigned int i;
+	int ret = 0;
+
+	p->trackers = calloc(q->depth, sizeof(*p->trackers));
+	p->qpairs = aligned_alloc(__alignof__(struct qpair), qpair_bytes);
+	p->qpairs_end = p->qpairs;
+	if (!p->trackers || !p->qpairs)
+		return ngpoll_fail_memory(&q->error);
+	memset(p->qpairs, 0, qpair_bytes);
+	p->qpairs_end += q->nr_targets;
+	p->reap_first = p->qpairs;
+	for (i = 1; i < q->depth; i++)
+		p->trackers[i - 1].link = &p->trackers[i];
+	p->free = p->trackers;
+
+	for (i = 0; i < q->nr_targets && !ret; i++)
+		ret = create_qpair(q, i, &memory);
+	p->prp_lists = memory;
+	return ret;
+}
+
+static void destroy(struct ngpoll_queue *q)
+{
+	struct poller *p = to_poller(q);
+	struct qpair *qp;
+
+	for (qp = p->qpairs; qp < p->qpairs_end; qp++) {
+		if (qp->id)
+			ngpoll_vfio_delete_queue(qp->ctrl, qp->id);
+		if (qp->iova)
+			ngpoll_vfio_unmap(&qp->ctrl->dev, qp->iova, q->mapped_bytes);
+	}
+	free(p->qpairs);
+	free(p->trackers);
+}
+
+const struct engine ngpoll_vfio_engine = {
+	.name = "vfio",
+	.queue_size = sizeof(struct poller),
+	.implied_flags = NGPOLL_QUEUE_POLLED | NGPOLL_QUEUE_HUGE_PAGES,
+	.open = ngpoll_vfio_ctrl_open,
+	.close = ngpoll_vfio_ctrl_close,
+	.dma_bytes = dma_bytes,
+	.create = create,
+	.destroy = destroy,
+	.prepare = prepare,
+	.submit = submit,
+	.reap = reap,
+};
