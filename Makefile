@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 BUILD ?= build
 KDIR ?= /lib/modules/$(shell uname -r)/build
-IN_ROOT := scripts/in-root
+IN_ROOT := scripts/in-root env PYTHONPATH=scripts
 
-.PHONY: all module tools guest-build guest-module compare targets test test-all lint clean
+.PHONY: all module tools compare targets test test-all lint clean guest-build guest-module
 all: module tools
 
 module:
@@ -12,6 +12,23 @@ module:
 	$(MAKE) -C $(KDIR) M=$(CURDIR) modules
 
 include userspace/tools.mk
+
+compare targets:
+	@$(IN_ROOT) python3 -m ngvm.$@ $(ARGS)
+
+# One test file, and so one guest, at a time on each CPU.
+PYTEST := $(IN_ROOT) pytest -n auto --maxprocesses 8 --dist loadfile
+test:
+	$(PYTEST) -m 'not slow' $(ARGS)
+test-all:
+	$(PYTEST) $(ARGS)
+
+lint:
+	$(IN_ROOT) scripts/lint
+
+clean:
+	$(RM) -r build
+	$(RM) ngpoll.ko ngpoll.mod* *.o .*.o .*.cmd module/*.o module/.*.cmd Module.symvers modules.order
 
 # What a guest runs. It is built in the Debian root, apart from the host's own build.
 guest-build: guest-module

@@ -50,7 +50,7 @@ static inline int ngpoll_buffer_borrow(struct ngpoll_cmd *cmd, struct ngpoll_spa
 /* May sleep, so it is the submitter's job and not the reaper's. */
 static inline void ngpoll_buffer_release(struct ngpoll_request *req)
 {
-	if (req->hold != NGPOLL_HOLD_NOTHING)
+	if (unlikely(req->hold != NGPOLL_HOLD_NOTHING))
 		__ngpoll_buffer_release(req);
 }
 

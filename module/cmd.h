@@ -5,6 +5,7 @@
 
 #include <linux/dma-direction.h>
 #include <linux/nvme.h>
+#include <linux/nvme_ioctl.h>
 
 #include "ngpoll.h"
 
@@ -65,37 +66,43 @@ struct ngpoll_cmd {
 /* An opcode's two low bits give the direction of its data. */
 static inline enum dma_data_direction ngpoll_direction(u8 opcode)
 {
-	if (!(opcode & 1))
-		return DMA_FROM_DEVICE;
-	return opcode & 2 ? DMA_BIDIRECTIONAL : DMA_TO_DEVICE;
+	static const u8 directions[] = {
+		DMA_FROM_DEVICE, DMA_TO_DEVICE, DMA_FROM_DEVICE, DMA_BIDIRECTIONAL
+	};
+
+	return directions[opcode & 3];
 }
 
+#define NGPOLL_SAME_PLACE(field)						\
+	(offsetof(struct nvme_uring_cmd, field) ==				\
+	 offsetof(struct nvme_passthru_cmd, field) &&				\
+	 offsetof(struct nvme_uring_cmd, field) == offsetof(struct nvme_passthru_cmd64, field))
+static_assert(NGPOLL_SAME_PLACE(addr) && NGPOLL_SAME_PLACE(cdw10) && NGPOLL_SAME_PLACE(timeout_ms));
+
 /*
- * The passthrough structures of linux/nvme_ioctl.h differ in type but agree in
- * these fields. @src may be live user memory, so each is read exactly once.
+ * Take a command from any of the passthrough structures, which agree up to the
+ * timeout. @passthru may be live user memory, so each field is read only once.
+ * Returns the address of the user's data.
  */
-#define ngpoll_cmd_from_passthru(cmd, src) ({					\
-	struct ngpoll_cmd *__cmd = (cmd);					\
-	struct nvme_common_command *__sqe = &__cmd->sqe.common;			\
-	typeof(src) __src = (src);						\
-										\
-	__sqe->opcode = READ_ONCE(__src->opcode);				\
-	__sqe->flags = READ_ONCE(__src->flags);					\
-	__sqe->command_id = 0;							\
-	__sqe->nsid = cpu_to_le32(READ_ONCE(__src->nsid));			\
-	__sqe->cdw2[0] = cpu_to_le32(READ_ONCE(__src->cdw2));			\
-	__sqe->cdw2[1] = cpu_to_le32(READ_ONCE(__src->cdw3));			\
-	__sqe->metadata = 0;							\
-	__sqe->dptr.prp1 = 0;							\
-	__sqe->dptr.prp2 = 0;							\
-	__sqe->cdw10 = cpu_to_le32(READ_ONCE(__src->cdw10));			\
-	__sqe->cdw11 = cpu_to_le32(READ_ONCE(__src->cdw11));			\
-	__sqe->cdw12 = cpu_to_le32(READ_ONCE(__src->cdw12));			\
-	__sqe->cdw13 = cpu_to_le32(READ_ONCE(__src->cdw13));			\
-	__sqe->cdw14 = cpu_to_le32(READ_ONCE(__src->cdw14));			\
-	__sqe->cdw15 = cpu_to_le32(READ_ONCE(__src->cdw15));			\
-	__cmd->timeout_ms = READ_ONCE(__src->timeout_ms);			\
-	__cmd->len = READ_ONCE(__src->data_len);				\
-})
+static __always_inline u64 ngpoll_cmd_from_passthru(struct ngpoll_cmd *cmd, const void *passthru)
+{
+	struct nvme_common_command *sqe = &cmd->sqe.common;
+	const struct nvme_uring_cmd *src = passthru;
+	u64 addr = READ_ONCE(src->addr);
+
+	/* These runs of fields lie as in the command. The queue overwrites the ID. */
+	memcpy(sqe, src, offsetof(struct nvme_common_command, metadata));
+	memcpy(&sqe->cdws, passthru + offsetof(struct nvme_uring_cmd, cdw10), sizeof(sqe->cdws));
+	/* Keeps the compiler from going back to the source for what is checked later. */
+	barrier();
+	cpu_to_le32_array((u32 *)&sqe->nsid, 3);
+	cpu_to_le32_array((u32 *)&sqe->cdws, 6);
+	sqe->metadata = 0;
+	sqe->dptr = (union nvme_data_ptr) {};
+
+	cmd->timeout_ms = READ_ONCE(src->timeout_ms);
+	cmd->len = likely(addr) ? READ_ONCE(src->data_len) : 0;
+	return addr;
+}
 
 #endif

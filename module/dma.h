@@ -34,7 +34,7 @@ struct ngpoll_scatter {
 struct ngpoll_mapping {
 	struct ngpoll_scatter *scatter;
 	dma_addr_t addr;
-	u32 len;
+	u32 len;	/* 0 if there is nothing to undo */
 	enum dma_data_direction dir;
 };
 
@@ -46,7 +46,7 @@ void ngpoll_dma_unmap_scatter(struct device *dev, const struct ngpoll_mapping *m
 /* Can the command's data pointer alone describe this contiguous range? */
 static inline bool ngpoll_fits_in_command(size_t offset, size_t len, bool sgl)
 {
-	return sgl || offset % NGPOLL_PAGE_SIZE + len <= 2 * NGPOLL_PAGE_SIZE;
+	return likely(sgl) || offset % NGPOLL_PAGE_SIZE + len <= 2 * NGPOLL_PAGE_SIZE;
 }
 
 static inline void ngpoll_sgl_set(struct nvme_sgl_desc *desc, dma_addr_t addr, u32 len, u8 type)
@@ -58,35 +58,41 @@ static inline void ngpoll_sgl_set(struct nvme_sgl_desc *desc, dma_addr_t addr, u
 	};
 }
 
+/* What is fixed about a queue's device. */
+#define NGPOLL_DMA_SGL		BIT(0)
+#define NGPOLL_DMA_DIRECT	BIT(1)	/* no IOMMU translates its addresses */
+
 /* Map @cmd's data and fill in @sqe's data pointer. Never sleeps. */
 static __always_inline int ngpoll_dma_map(struct device *dev, struct ngpoll_mapping *map,
 					  const struct ngpoll_cmd *cmd,
-					  struct nvme_common_command *sqe, bool sgl)
+					  struct nvme_common_command *sqe, u8 caps)
 {
-	u32 len = cmd->len;
+	enum dma_data_direction dir = ngpoll_direction(cmd->sqe.common.opcode);
 	dma_addr_t addr;
 
-	map->len = len;
-	if (unlikely(!len))
+	map->len = 0;
+	if (unlikely(!cmd->len))
 		return 0;
-	map->dir = ngpoll_direction(cmd->sqe.common.opcode);
-	map->scatter = cmd->scatter;
-	if (unlikely(cmd->scatter))
-		return ngpoll_dma_map_scatter(dev, map, sqe, sgl);
+	if (unlikely(cmd->scatter)) {
+		*map = (struct ngpoll_mapping) { .scatter = cmd->scatter, .len = cmd->len, .dir = dir };
+		return ngpoll_dma_map_scatter(dev, map, sqe, caps & NGPOLL_DMA_SGL);
+	}
 
-	addr = dma_map_page(dev, cmd->page, cmd->offset, len, map->dir);
-	if (dma_mapping_error(dev, addr))
+	addr = dma_map_page(dev, cmd->page, cmd->offset, cmd->len, dir);
+	if (unlikely(dma_mapping_error(dev, addr)))
 		return -ENOMEM;
-	map->addr = addr;
+	/* Even a direct device can be given a bounce buffer, so ask about this address too. */
+	if (unlikely(!(caps & NGPOLL_DMA_DIRECT) || dma_need_sync(dev, addr)))
+		*map = (struct ngpoll_mapping) { .addr = addr, .len = cmd->len, .dir = dir };
 
-	if (sgl) {
+	if (likely(caps & NGPOLL_DMA_SGL)) {
 		sqe->flags = NVME_CMD_SGL_METABUF;
-		ngpoll_sgl_set(&sqe->dptr.sgl, addr, len, NVME_SGL_FMT_DATA_DESC);
+		ngpoll_sgl_set(&sqe->dptr.sgl, addr, cmd->len, NVME_SGL_FMT_DATA_DESC);
 	} else {
 		dma_addr_t second = (addr | (NGPOLL_PAGE_SIZE - 1)) + 1;
 
 		sqe->dptr.prp1 = cpu_to_le64(addr);
-		if (addr + len > second)
+		if (addr + cmd->len > second)
 			sqe->dptr.prp2 = cpu_to_le64(second);
 	}
 	return 0;
@@ -94,7 +100,7 @@ static __always_inline int ngpoll_dma_map(struct device *dev, struct ngpoll_mapp
 
 static inline void ngpoll_dma_unmap(struct device *dev, const struct ngpoll_mapping *map)
 {
-	if (unlikely(!map->len))
+	if (likely(!map->len))
 		return;
 	if (unlikely(map->scatter))
 		ngpoll_dma_unmap_scatter(dev, map);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The ioctl front end. */
-#include <linux/nvme_ioctl.h>
 #include <linux/uaccess.h>
 
 #include "policy.h"
@@ -12,8 +11,6 @@ static int run_user_cmd(struct ngpoll_cmd *cmd, u64 addr)
 	struct ngpoll_queue *q;
 	int ret;
 
-	if (!addr)
-		cmd->len = 0;
 	ret = cmd->ns ? ngpoll_policy_io(cmd, addr) : ngpoll_policy_admin(cmd, addr);
 	if (ret)
 		return ret;
@@ -38,8 +35,7 @@ static int passthru(struct ngpoll_file *file, struct ngpoll_ns *ns,
 
 	if (copy_from_user(&ucmd, argp, sizeof(ucmd)))
 		return -EFAULT;
-	ngpoll_cmd_from_passthru(&cmd, &ucmd);
-	ret = run_user_cmd(&cmd, ucmd.addr);
+	ret = run_user_cmd(&cmd, ngpoll_cmd_from_passthru(&cmd, &ucmd));
 	if (ret >= 0 && put_user(req.result, &argp->result))
 		return -EFAULT;
 	return ret;
@@ -55,8 +51,7 @@ static int passthru64(struct ngpoll_file *file, struct ngpoll_ns *ns,
 
 	if (copy_from_user(&ucmd, argp, sizeof(ucmd)))
 		return -EFAULT;
-	ngpoll_cmd_from_passthru(&cmd, &ucmd);
-	ret = run_user_cmd(&cmd, ucmd.addr);
+	ret = run_user_cmd(&cmd, ngpoll_cmd_from_passthru(&cmd, &ucmd));
 	if (ret >= 0 && put_user(req.result, &argp->result))
 		return -EFAULT;
 	return ret;

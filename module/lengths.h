@@ -33,7 +33,7 @@ static inline int ngpoll_lengths_check(struct ngpoll_cmd *cmd)
 /* With the lock of a queue that is not paused, the format cannot change before the command ends. */
 static inline int ngpoll_lengths_recheck(struct ngpoll_cmd *cmd)
 {
-	if (likely(!cmd->ns || cmd->format.word == READ_ONCE(cmd->ns->format.word)))
+	if (unlikely(!cmd->ns) || likely(cmd->format.word == READ_ONCE(cmd->ns->format.word)))
 		return 0;
 	cmd->format.word = READ_ONCE(cmd->ns->format.word);
 	return __ngpoll_lengths_check(cmd);

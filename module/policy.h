@@ -24,7 +24,7 @@ static inline int ngpoll_policy_common(const struct ngpoll_cmd *cmd, u64 addr)
 		return -EACCES;
 	if (unlikely(cmd->len > cmd->file->ctrl->max_transfer))
 		return -EINVAL;
-	return unlikely(cmd->len && !IS_ALIGNED(addr | cmd->len, 4)) ? -EINVAL : 0;
+	return unlikely(!IS_ALIGNED(addr | cmd->len, 4) && cmd->len) ? -EINVAL : 0;
 }
 
 static inline int ngpoll_policy_io(struct ngpoll_cmd *cmd, u64 addr)

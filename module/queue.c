@@ -4,6 +4,7 @@
 #include <linux/prefetch.h>
 #include <linux/slab.h>
 
+#include "compat/compat.h"
 #include "lengths.h"
 #include "queue.h"
 
@@ -40,7 +41,7 @@ static __always_inline unsigned long lock_queue(struct ngpoll_queue *q) __acquir
 {
 	unsigned long flags = 0;
 
-	if (q->polled)
+	if (likely(q->polled))
 		spin_lock(&q->lock);
 	else
 		spin_lock_irqsave(&q->lock, flags);
@@ -50,7 +51,7 @@ static __always_inline unsigned long lock_queue(struct ngpoll_queue *q) __acquir
 static __always_inline void unlock_queue(struct ngpoll_queue *q, unsigned long flags)
 	__releases(&q->lock)
 {
-	if (q->polled)
+	if (likely(q->polled))
 		spin_unlock(&q->lock);
 	else
 		spin_unlock_irqrestore(&q->lock, flags);
@@ -91,7 +92,7 @@ static __always_inline void announce_or_defer(struct ngpoll_queue *q)
 {
 	struct blk_plug *plug = current->plug;
 
-	if (plug && q->unannounced < MAX_BATCH) {
+	if (likely(plug && q->unannounced < MAX_BATCH)) {
 		if (likely(q->plug == plug))
 			return;
 		/* The callback fits on one list at a time; other tasks ring for themselves. */
@@ -119,7 +120,7 @@ static __always_inline int post(struct ngpoll_queue *q, struct ngpoll_cmd *cmd)
 	if (unlikely(ret))
 		return ret;
 	*sqe = cmd->sqe;
-	ret = ngpoll_dma_map(q->dma_dev, &slot->map, cmd, &sqe->common, q->sgl);
+	ret = ngpoll_dma_map(q->dma_dev, &slot->map, cmd, &sqe->common, q->caps);
 	if (unlikely(ret))
 		return ret;
 	sqe->common.command_id = slot->id;
@@ -235,38 +236,44 @@ static __always_inline struct ngpoll_request *retire(struct ngpoll_queue *q,
 	return req;
 }
 
+static __always_inline bool is_new(const struct nvme_completion *cqe, u8 phase)
+{
+	return !((le16_to_cpu(READ_ONCE(cqe->status)) ^ phase) & 1);
+}
+
 /* Without the lock this is only a hint, which the next look corrects. */
 static __always_inline bool completion_pending(const struct ngpoll_queue *q)
 {
-	const struct nvme_completion *cqe = &q->cq[READ_ONCE(q->cq_head)];
-
-	return (le16_to_cpu(READ_ONCE(cqe->status)) & 1) == READ_ONCE(q->phase);
+	return is_new(&q->cq[READ_ONCE(q->cq_head)], READ_ONCE(q->phase));
 }
 
 static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const void *poller)
 {
+	const struct nvme_completion *cqe, *next = &q->cq[q->cq_head];
 	struct ngpoll_request *mine, **last = &mine;
-	unsigned int reaped;
+	unsigned int left, reaped;
 
-	for (reaped = 0; reaped < q->depth && completion_pending(q); reaped++) {
-		const struct nvme_completion *cqe = &q->cq[q->cq_head];
+	/* Nothing is posted meanwhile, so only a faulty device could go round the ring. */
+	for (left = q->depth; left && is_new(next, q->phase); left--) {
 		struct ngpoll_request *req;
 		struct ngpoll_slot *slot;
 		ngpoll_end_fn end;
-		u16 id;
+		unsigned int id;
 
 		/*
 		 * Load the phase tag before the rest of the entry. The device makes the
 		 * tag visible last; without this we could pair it with the last lap's ID.
 		 */
 		dma_rmb();
+		cqe = next++;
 		id = READ_ONCE(cqe->command_id);
 		if (unlikely(++q->cq_head == q->depth)) {
+			next = q->cq;
 			q->cq_head = 0;
 			q->phase ^= 1;
 		}
 		/* If the next entry is stale this fetches a wrong line, which is harmless. */
-		prefetchw(&q->slots[READ_ONCE(q->cq[q->cq_head].command_id) & SLOT_MASK]);
+		prefetchw(&q->slots[READ_ONCE(next->command_id) & SLOT_MASK]);
 
 		slot = &q->slots[id & SLOT_MASK];
 		if (unlikely((id & SLOT_MASK) >= q->depth || slot->id != id || !slot->req)) {
@@ -290,6 +297,7 @@ static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const
 	*last = NULL;
 
 	/* Only an acknowledgement lowers an interrupt. Polled queues wait for announce(). */
+	reaped = q->depth - left;
 	q->unacknowledged += reaped;
 	if (!q->polled && reaped)
 		acknowledge(q);
@@ -507,7 +515,7 @@ struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 de
 	q->depth = depth;
 	q->vector = vector;
 	q->polled = vector == NGPOLL_NO_VECTOR;
-	q->sgl = id && ctrl->sgl;
+	q->caps = (id && ctrl->sgl ? NGPOLL_DMA_SGL : 0) | (dma_need_unmap(dev) ? 0 : NGPOLL_DMA_DIRECT);
 	q->phase = 1;
 	q->sq_doorbell = ctrl->bar + NVME_REG_DBS + 2 * id * stride;
 	q->cq_doorbell = ctrl->bar + NVME_REG_DBS + (2 * id + 1) * stride;

@@ -38,7 +38,7 @@ struct ngpoll_queue {
 	u8 phase;
 	u8 state;
 	bool polled;
-	bool sgl;
+	u8 caps;		/* NGPOLL_DMA_* */
 	u16 unacknowledged;	/* reaped since the last completion doorbell */
 	struct nvme_command *sq;
 	struct nvme_completion *cq;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The io_uring front end: NVME_URING_CMD_IO. */
 #include <linux/io_uring/cmd.h>
-#include <linux/nvme_ioctl.h>
 
 #include "policy.h"
 #include "queue.h"
@@ -82,7 +81,7 @@ static __always_inline int take_buffer(struct io_uring_cmd *ioucmd, struct ngpol
 	ngpoll_buffer_init(cmd);
 	if (unlikely(!cmd->len))
 		return 0;
-	if (!(ioucmd->flags & IORING_URING_CMD_FIXED))
+	if (unlikely(!(ioucmd->flags & IORING_URING_CMD_FIXED)))
 		return ngpoll_buffer_pin(cmd, &q->spares, addr);
 
 	ret = io_uring_cmd_import_fixed(addr, cmd->len,
@@ -90,13 +89,12 @@ static __always_inline int take_buffer(struct io_uring_cmd *ioucmd, struct ngpol
 					&iter, ioucmd);
 	if (unlikely(ret))
 		return ret;
-	return ngpoll_buffer_borrow(cmd, &q->spares, &iter, cmd->file->ctrl->sgl);
+	return ngpoll_buffer_borrow(cmd, &q->spares, &iter, q->caps & NGPOLL_DMA_SGL);
 }
 
 /* Never returns -EAGAIN: io_uring would retry from a ring entry that may have been reused. */
 int ngpoll_uring_cmd(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
 {
-	const struct nvme_uring_cmd *ucmd = (const void *)ioucmd->sqe->cmd;
 	struct ngpoll_file *file = ioucmd->file->private_data;
 	struct ngpoll_request *req = to_request(ioucmd);
 	struct ngpoll_cmd cmd __uninitialized;
@@ -110,10 +108,7 @@ int ngpoll_uring_cmd(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
 	if (unlikely(ioucmd->cmd_op != NVME_URING_CMD_IO))
 		return -ENOTTY;
 
-	ngpoll_cmd_from_passthru(&cmd, ucmd);
-	addr = READ_ONCE(ucmd->addr);
-	if (unlikely(!addr))
-		cmd.len = 0;
+	addr = ngpoll_cmd_from_passthru(&cmd, ioucmd->sqe->cmd);
 	cmd.file = file;
 	cmd.ns = file->ns;
 	cmd.req = req;
@@ -123,7 +118,7 @@ int ngpoll_uring_cmd(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
 
 	/* Any queue is correct, so it does not matter if the task moves to another CPU now. */
 	route = &file->ctrl->routes[raw_smp_processor_id()];
-	if (issue_flags & IO_URING_F_IOPOLL) {
+	if (likely(issue_flags & IO_URING_F_IOPOLL)) {
 		q = route->polled;
 		cmd.end = end_polled;
 		cmd.poller = ring_of(ioucmd);

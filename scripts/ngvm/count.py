@@ -12,8 +12,7 @@ from .drivers import load_script
 from .guest import CommandError, Guest, GuestError, Job
 from .machine import Drive, Machine, Namespace
 
-FAST_DRIVE = "01:00.0"
-SLOW_DRIVE = "02:00.0"
+DRIVE = "01:00.0"
 DEADLINE_SECONDS = 1800
 WARM_UP_IOS = 5_000
 TRACING = "/sys/kernel/tracing"
@@ -39,10 +38,7 @@ class Counter:
     def __init__(self, driver: str, iommu: str = "pt", window: int = 100_000) -> None:
         self.driver = driver
         self.window = window
-        drives = [
-            Drive([Namespace(size=16 << 30, null=True)]),
-            Drive([Namespace(null=True, latency_ms=2000)]),
-        ]
+        drives = [Drive([Namespace(size=16 << 30, null=True)])]
         self.machine = Machine(drives, cpus=1, iommu=iommu, count_instructions=True)
         self._running = ExitStack()
 
@@ -122,7 +118,7 @@ class Counter:
         return self._instructions() - instructions, self._reads() - reads
 
     def cost(self, command: str, window: int | None = None) -> Cost:
-        """Measure a tool that reads from FAST_DRIVE until it is interrupted."""
+        """Measure a tool that reads from DRIVE until it is interrupted."""
         self._settle()
         window = window or self.window
         with self._load(command) as job:
@@ -154,4 +150,5 @@ class Counter:
     def empty_poll(self, engine: str) -> float:
         """Instructions for a poll that finds nothing, with its system call if it has one."""
         self._settle()
-        return float(self.guest.run(f"empty-poll {engine} {SLOW_DRIVE}"))
+        with self.guest.throttled(bytes_per_second=256):
+            return float(self.guest.run(f"empty-poll {engine} {DRIVE}"))

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Usage: empty-poll ENGINE DRIVE
- * Prints the nanoseconds that one poll takes while a slow drive holds one read.
+ * Prints the nanoseconds that one poll takes while a throttled drive holds one read.
  */
 #include <err.h>
 #include <stdlib.h>
@@ -36,7 +36,9 @@ int main(int argc, char **argv)
 	    ngpoll_queue_create(&ns, 1, &options, &queue, &error))
 		errx(EXIT_FAILURE, "%s", error.text);
 	io.buffer = ngpoll_queue_buffer(queue);
-	if (ngpoll_prepare(queue, &io, 1) != 1 || ngpoll_submit(queue))
+	/* A throttle lets the first read through, and makes the second wait. */
+	if (ngpoll_prepare(queue, &io, 1) != 1 || ngpoll_reap(queue, &completion, 1, 1) != 1 ||
+	    ngpoll_prepare(queue, &io, 1) != 1 || ngpoll_submit(queue))
 		errx(EXIT_FAILURE, "%s", ngpoll_queue_error(queue));
 
 	/* The best round is one that no timer interrupt fell into. */

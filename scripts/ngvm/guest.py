@@ -213,6 +213,17 @@ class Guest:
         return stats
 
     @contextmanager
+    def throttled(self, bytes_per_second: int, drive: int = 0) -> Iterator[None]:
+        """Slow a drive's first namespace down, in the host's time."""
+        device = f"drive{drive}n1-ns"
+        others = dict.fromkeys(("bps_rd", "bps_wr", "iops", "iops_rd", "iops_wr"), 0)
+        self.qmp("block_set_io_throttle", id=device, bps=bytes_per_second, **others)
+        try:
+            yield
+        finally:
+            self.qmp("block_set_io_throttle", id=device, bps=0, **others)
+
+    @contextmanager
     def trace(self, *patterns: str) -> Iterator[list[str]]:
         """Yield a list that holds QEMU's matching trace events once the block has ended."""
         events: list[str] = []

@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: GPL-2.0
+"""make compare: every contender on the same emulated drive, in one table."""
+
+import sys
+from dataclasses import dataclass
+from itertools import groupby
+
+import click
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from .boot import build_project, kernel_release
+from .count import DRIVE, Cost, Counter
+from .guest import CommandError, GuestError
+from .machine import IOMMU_MODES
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    driver: str
+    engine: str
+    polls: bool = True
+
+    @property
+    def command(self) -> str:
+        return f"ngbench --engine {self.engine} -b512 -p{self.polls:d} {DRIVE}"
+
+
+@dataclass
+class Row:
+    cost: Cost
+    system_calls: float
+    empty_poll: float | None
+
+
+INTREE = Contender("in-tree, io_uring_cmd", "nvme", "uring_cmd")
+POLLER = Contender("VFIO poller", "vfio-pci", "vfio")
+CONTENDERS = (
+    Contender("in-tree, libaio", "nvme", "libaio", polls=False),
+    Contender("in-tree, io_uring", "nvme", "uring"),
+    INTREE,
+    Contender("ngpoll, io_uring_cmd", "ngpoll", "uring_cmd"),
+    POLLER,
+)
+
+
+def progress(text: str) -> None:
+    click.echo(f"ngpoll: {text}", err=True)
+
+
+def measure(iommu: str, window: int) -> dict[Contender, Row]:
+    rows: dict[Contender, Row] = {}
+    for driver, group in groupby(CONTENDERS, lambda contender: contender.driver):
+        progress(f"booting a guest for the {driver} driver")
+        with Counter(driver, iommu, window) as counter:
+            for contender in group:
+                progress(f"measuring {contender.name} ({len(rows) + 1} of {len(CONTENDERS)})")
+                rows[contender] = Row(
+                    counter.cost(contender.command),
+                    counter.system_calls(contender.command),
+                    counter.empty_poll(contender.engine) if contender.polls else None,
+                )
+    return rows
+
+
+def new_table(title: str, first_column: str, *columns: str) -> Table:
+    right = (Column(name, justify="right") for name in columns)
+    return Table(first_column, *right, title=title, title_justify="left", box=box.MARKDOWN)
+
+
+def print_table(table: Table) -> None:
+    Console(width=120, highlight=False).print(table)
+
+
+def comparison(rows: dict[Contender, Row], iommu: str) -> Table:
+    table = new_table(
+        f"Cost per I/O, EMULATED (QEMU, Linux {kernel_release()}, iommu={iommu})\n"
+        "512-byte random reads, depth 128, batch 32, one core",
+        "Contender",
+        "Instructions",
+        "System calls",
+        "Doorbells",
+        "Empty poll",
+        "In-tree / this",
+        "This / poller",
+    )
+    for contender, row in rows.items():
+        instructions = row.cost.instructions
+        table.add_row(
+            contender.name,
+            f"{instructions:.0f}",
+            f"{row.system_calls:.3f}",
+            f"{row.cost.doorbells:.3f}",
+            "-" if row.empty_poll is None else f"{row.empty_poll:.0f}",
+            f"{rows[INTREE].cost.instructions / instructions:.2f}",
+            f"{instructions / rows[POLLER].cost.instructions:.2f}",
+        )
+    table.caption = (
+        "The ratios are of instructions; in-tree means its io_uring_cmd. An empty poll is in "
+        "instructions too. None of this is IOPS, or a claim about physical drives."
+    )
+    table.caption_justify = "left"
+    return table
+
+
+@click.command()
+@click.option("--iommu", type=click.Choice([mode for mode in IOMMU_MODES if mode != "off"]), default="pt")
+@click.option("--ios", type=click.IntRange(1000), default=100_000, help="I/Os in each count.")
+def main(iommu: str, ios: int) -> None:
+    """Count what an I/O costs on the in-tree driver, on ngpoll and on the VFIO poller."""
+    progress("building the driver and the tools")
+    build_project()
+    try:
+        print_table(comparison(measure(iommu, ios), iommu))
+    except (GuestError, CommandError) as error:
+        sys.exit(f"ngpoll: {error}")
+
+
+if __name__ == "__main__":
+    main()
