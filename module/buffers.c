@@ -44,26 +44,30 @@ static struct ngpoll_scatter *take_spare(struct ngpoll_spares *spares)
 {
 	struct ngpoll_scatter *scatter;
 
-	guard(spinlock)(&spares->lock);
+	spin_lock(&spares->lock);
 	scatter = spares->first;
 	if (scatter) {
 		spares->first = scatter->next;
 		spares->bytes -= scatter->footprint;
 	}
+	spin_unlock(&spares->lock);
 	return scatter;
 }
 
 static bool keep_spare(struct ngpoll_scatter *scatter)
 {
 	struct ngpoll_spares *spares = scatter->home;
+	bool room;
 
-	guard(spinlock)(&spares->lock);
-	if (spares->bytes + scatter->footprint > SPARE_BYTES_PER_QUEUE)
-		return false;
-	scatter->next = spares->first;
-	spares->first = scatter;
-	spares->bytes += scatter->footprint;
-	return true;
+	spin_lock(&spares->lock);
+	room = spares->bytes + scatter->footprint <= SPARE_BYTES_PER_QUEUE;
+	if (room) {
+		scatter->next = spares->first;
+		spares->first = scatter;
+		spares->bytes += scatter->footprint;
+	}
+	spin_unlock(&spares->lock);
+	return room;
 }
 
 void ngpoll_spares_free(struct ngpoll_spares *spares)

@@ -91,8 +91,9 @@ static __always_inline u64 ngpoll_cmd_from_passthru(struct ngpoll_cmd *cmd, cons
 	u64 addr = READ_ONCE(src->addr);
 
 	/* These runs of fields lie as in the command. The queue overwrites the ID. */
-	memcpy(sqe, src, offsetof(struct nvme_common_command, metadata));
-	memcpy(&sqe->cdws, passthru + offsetof(struct nvme_uring_cmd, cdw10), sizeof(sqe->cdws));
+	unsafe_memcpy(sqe, src, offsetof(struct nvme_common_command, metadata),
+		      /* opcode to cdw3; the UAPI structures have no struct_group() */);
+	unsafe_memcpy(&sqe->cdws, &src->cdw10, sizeof(sqe->cdws), /* cdw10 to cdw15 */);
 	/* Keeps the compiler from going back to the source for what is checked later. */
 	barrier();
 	cpu_to_le32_array((u32 *)&sqe->nsid, 3);

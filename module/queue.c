@@ -57,9 +57,6 @@ static __always_inline void unlock_queue(struct ngpoll_queue *q, unsigned long f
 		spin_unlock_irqrestore(&q->lock, flags);
 }
 
-DEFINE_LOCK_GUARD_1(queue, struct ngpoll_queue, _T->flags = lock_queue(_T->lock),
-		    unlock_queue(_T->lock, _T->flags), unsigned long flags)
-
 static void acknowledge(struct ngpoll_queue *q)
 {
 	writel(q->cq_head, q->cq_doorbell);
@@ -82,10 +79,11 @@ static void announce(struct ngpoll_queue *q)
 static void unplug(struct blk_plug_cb *cb, bool from_schedule)
 {
 	struct ngpoll_queue *q = container_of(cb, struct ngpoll_queue, unplug);
+	unsigned long flags = lock_queue(q);
 
-	guard(queue)(q);
 	announce(q);
 	WRITE_ONCE(q->plug, NULL);
+	unlock_queue(q, flags);
 }
 
 static __always_inline void announce_or_defer(struct ngpoll_queue *q)
@@ -181,22 +179,29 @@ static noinline void run_backlog(struct ngpoll_queue *q)
 
 static noinline int join_backlog(struct ngpoll_queue *q, const struct ngpoll_cmd *cmd)
 {
-	struct backlog_entry *entry __free(kfree) = kmalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
+	struct backlog_entry *entry = kmalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
+	unsigned long flags;
+	int ret = 0;
 
 	if (!entry)
 		return -ENOMEM;
 	entry->cmd = *cmd;
 
-	guard(queue)(q);
-	if (q->state >= NGPOLL_QUEUE_CLOSED)
-		return -ENODEV;
-	if (cmd->file && !atomic_add_unless(&cmd->file->backlogged, 1, NGPOLL_MAX_BACKLOG))
-		return -ENOBUFS;
-	list_add_tail(&no_free_ptr(entry)->node, &q->backlog);
-	/* Slots may have come free while the lock was dropped. */
-	if (q->state != NGPOLL_QUEUE_PAUSED)
-		run_backlog(q);
-	return 0;
+	flags = lock_queue(q);
+	if (q->state >= NGPOLL_QUEUE_CLOSED) {
+		ret = -ENODEV;
+	} else if (cmd->file && !atomic_add_unless(&cmd->file->backlogged, 1, NGPOLL_MAX_BACKLOG)) {
+		ret = -ENOBUFS;
+	} else {
+		list_add_tail(&entry->node, &q->backlog);
+		/* Slots may have come free while the lock was dropped. */
+		if (q->state != NGPOLL_QUEUE_PAUSED)
+			run_backlog(q);
+	}
+	unlock_queue(q, flags);
+	if (ret)
+		kfree(entry);
+	return ret;
 }
 
 /**
@@ -314,8 +319,13 @@ static noinline void reap_for_owners(struct ngpoll_queue *q)
 
 static noinline struct ngpoll_request *reap_for_poller(struct ngpoll_queue *q, const void *poller)
 {
-	guard(spinlock)(&q->lock);
-	return q->state == NGPOLL_QUEUE_DEAD ? NULL : reap(q, poller);
+	struct ngpoll_request *mine = NULL;
+
+	spin_lock(&q->lock);
+	if (likely(q->state != NGPOLL_QUEUE_DEAD))
+		mine = reap(q, poller);
+	spin_unlock(&q->lock);
+	return mine;
 }
 
 /**
@@ -341,17 +351,25 @@ struct ngpoll_request *ngpoll_queue_poll(struct ngpoll_queue *q, const void *pol
 static irqreturn_t queue_irq(int irq, void *data)
 {
 	struct ngpoll_queue *q = data;
+	unsigned long flags = lock_queue(q);
+	bool ours = q->state != NGPOLL_QUEUE_DEAD && completion_pending(q);
 
-	guard(queue)(q);
-	if (q->state == NGPOLL_QUEUE_DEAD || !completion_pending(q))
-		return IRQ_NONE;
-	reap_for_owners(q);
-	return IRQ_HANDLED;
+	if (ours)
+		reap_for_owners(q);
+	unlock_queue(q, flags);
+	return IRQ_RETVAL(ours);
 }
 
-#define for_each_busy_slot(slot, q)						\
-	for ((slot) = (q)->slots; (slot) < (q)->slots + (q)->depth; (slot)++)	\
-		if (!(slot)->req) {} else
+static struct ngpoll_slot *next_busy_slot(const struct ngpoll_queue *q, struct ngpoll_slot *slot)
+{
+	for (; slot < q->slots + q->depth; slot++)
+		if (slot->req)
+			return slot;
+	return NULL;
+}
+
+#define for_each_busy_slot(slot, q) \
+	for ((slot) = next_busy_slot(q, (q)->slots); (slot); (slot) = next_busy_slot(q, (slot) + 1))
 
 static unsigned long slot_timeout(const struct ngpoll_queue *q, const struct ngpoll_slot *slot)
 {
@@ -361,18 +379,11 @@ static unsigned long slot_timeout(const struct ngpoll_queue *q, const struct ngp
 			     READ_ONCE(ngpoll_params.admin_timeout));
 }
 
-/*
- * The watchdog's look at a queue. A command's clock starts the first time that
- * it is seen here, so submission reads no clock and a timeout is never early.
- */
-enum ngpoll_queue_health ngpoll_queue_check(struct ngpoll_queue *q)
+static enum ngpoll_queue_health check_slots(struct ngpoll_queue *q)
 {
 	struct ngpoll_slot *slot;
 	bool slow = false;
 
-	guard(queue)(q);
-	if (!q->in_flight)
-		return NGPOLL_QUEUE_MOVING;
 	announce(q);
 	for_each_busy_slot(slot, q) {
 		if (slot->deadline)
@@ -395,55 +406,74 @@ enum ngpoll_queue_health ngpoll_queue_check(struct ngpoll_queue *q)
 	return NGPOLL_QUEUE_SLOW;
 }
 
+/*
+ * The watchdog's look at a queue. A command's clock starts the first time that
+ * it is seen here, so submission reads no clock and a timeout is never early.
+ */
+enum ngpoll_queue_health ngpoll_queue_check(struct ngpoll_queue *q)
+{
+	unsigned long flags = lock_queue(q);
+	enum ngpoll_queue_health health = q->in_flight ? check_slots(q) : NGPOLL_QUEUE_MOVING;
+
+	unlock_queue(q, flags);
+	return health;
+}
+
 void ngpoll_queue_pause(struct ngpoll_queue *q)
 {
-	guard(queue)(q);
+	unsigned long flags = lock_queue(q);
+
 	if (q->state < NGPOLL_QUEUE_PAUSED)
 		WRITE_ONCE(q->state, NGPOLL_QUEUE_PAUSED);
 	announce(q);
-}
-
-static bool reap_until_idle(struct ngpoll_queue *q)
-{
-	guard(queue)(q);
-	reap_for_owners(q);
-	return !q->in_flight;
+	unlock_queue(q, flags);
 }
 
 /* Wait for a paused queue's commands. The watchdog bounds the wait. */
 void ngpoll_queue_drain(struct ngpoll_queue *q)
 {
-	while (!reap_until_idle(q))
+	for (;;) {
+		unsigned long flags = lock_queue(q);
+		bool idle;
+
+		reap_for_owners(q);
+		idle = !q->in_flight;
+		unlock_queue(q, flags);
+		if (idle)
+			return;
 		fsleep(USEC_PER_MSEC);
+	}
 }
 
 void ngpoll_queue_resume(struct ngpoll_queue *q)
 {
-	guard(queue)(q);
+	unsigned long flags = lock_queue(q);
+
 	if (q->state == NGPOLL_QUEUE_PAUSED)
 		run_backlog(q);
+	unlock_queue(q, flags);
 }
 
 /* Refuse new commands, and fail those that have not reached the device. */
 void ngpoll_queue_close(struct ngpoll_queue *q)
 {
+	unsigned long flags = lock_queue(q);
 	struct backlog_entry *entry, *next;
 
-	guard(queue)(q);
-	if (q->state >= NGPOLL_QUEUE_CLOSED)
-		return;
-	WRITE_ONCE(q->state, NGPOLL_QUEUE_CLOSED);
+	if (q->state < NGPOLL_QUEUE_CLOSED)
+		WRITE_ONCE(q->state, NGPOLL_QUEUE_CLOSED);
 	announce(q);
 	list_for_each_entry_safe(entry, next, &q->backlog, node)
 		leave_backlog(entry, -ENODEV);
+	unlock_queue(q, flags);
 }
 
 /* End all that a closed queue has in flight. The device must be unable to reach memory. */
 void ngpoll_queue_cancel(struct ngpoll_queue *q)
 {
+	unsigned long flags = lock_queue(q);
 	struct ngpoll_slot *slot;
 
-	guard(queue)(q);
 	reap_for_owners(q);
 	WRITE_ONCE(q->state, NGPOLL_QUEUE_DEAD);
 	for_each_busy_slot(slot, q) {
@@ -454,6 +484,7 @@ void ngpoll_queue_cancel(struct ngpoll_queue *q)
 		req->result = 0;
 		end(req);
 	}
+	unlock_queue(q, flags);
 }
 
 int ngpoll_queue_request_irq(struct ngpoll_queue *q)

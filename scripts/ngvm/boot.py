@@ -58,6 +58,10 @@ def make_initramfs(directory: Path) -> Path:
     image = directory / "initramfs.cpio"
     names = "\n".join(str(path.relative_to(tree)) for path in sorted(tree.rglob("*")))
     subprocess.run(
-        ["cpio", "--quiet", "-oH", "newc", "-O", image], input=names, text=True, cwd=tree, check=True
+        ["cpio", "--quiet", "-oH", "newc", "-O", image],
+        input=names,
+        text=True,
+        cwd=tree,
+        check=True,
     )
     return image

@@ -106,7 +106,9 @@ def comparison(rows: dict[Contender, Row], iommu: str) -> Table:
 
 
 @click.command()
-@click.option("--iommu", type=click.Choice([mode for mode in IOMMU_MODES if mode != "off"]), default="pt")
+@click.option(
+    "--iommu", type=click.Choice([mode for mode in IOMMU_MODES if mode != "off"]), default="pt"
+)
 @click.option("--ios", type=click.IntRange(1000), default=100_000, help="I/Os in each count.")
 def main(iommu: str, ios: int) -> None:
     """Count what an I/O costs on the in-tree driver, on ngpoll and on the VFIO poller."""

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -134,10 +134,9 @@ class Guest:
         self._qemu.wait()
 
     def _close_monitor(self) -> None:
-        try:
+        # If QEMU has ended already, whoever waited on it has said why.
+        with suppress(EOFError, ConnectionError):
             self._monitor.close()
-        except (EOFError, ConnectionError):
-            pass  # QEMU has ended already, and whoever waited on it has said why.
 
     def _error(self, what: str) -> GuestError:
         qemu_log = (self.scratch / "qemu.log").read_text(errors="replace")

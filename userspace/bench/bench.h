@@ -27,7 +27,7 @@ struct options {
 	bool sqpoll, defer_taskrun, huge_pages;
 	bool random, latency, numa, verify, destroy_data, past_end, describe;
 	const char *json_path;
-	char **drives;
+	const char * const *drives;
 	unsigned int nr_drives;
 };
 

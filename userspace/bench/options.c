@@ -275,7 +275,7 @@ static void decide_workload(struct options *o, const struct undecided *later)
 void parse_options(struct options *o, int argc, char **argv)
 {
 	struct undecided later = { .read_percent = -1, .random = -1 };
-	static char *no_drive[] = { "" };
+	static const char * const no_drive[] = { "" };
 	int id;
 
 	*o = (struct options) {
@@ -295,7 +295,7 @@ void parse_options(struct options *o, int argc, char **argv)
 	if (later.no_passthrough && !o->engine)
 		o->engine = NGPOLL_ENGINE_URING;
 
-	o->drives = argv + optind;
+	o->drives = (const char * const *)argv + optind;
 	o->nr_drives = argc - optind;
 	if (o->engine == NGPOLL_ENGINE_NOP) {
 		if (o->verify)

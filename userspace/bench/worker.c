@@ -38,7 +38,7 @@ struct loop {
 static __always_inline uint64_t random_below(uint64_t *state, uint64_t limit)
 {
 	*state = *state * 0xd1342543de82ef95ULL + 1;
-	return (unsigned __int128)*state * limit >> 64;
+	return (__uint128_t)*state * limit >> 64;
 }
 
 static void aim_at(struct loop *l, struct slot *slot, unsigned int region)

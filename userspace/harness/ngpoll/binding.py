@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -53,14 +53,10 @@ def _attach(drive: Drive, driver: str) -> None:
         (PCI_DRIVERS / driver / "bind").write_text(drive.address)
 
 
-def _await_nodes(drive: Drive) -> None:
-    for seconds, ready in (
-        (READY_SECONDS, lambda: drive.fact("state") == "live" or not drive.controller),
-        (SCAN_SECONDS, lambda: bool(drive.generic_nodes)),
-    ):
-        give_up = time.monotonic() + seconds
-        while not ready() and time.monotonic() < give_up:
-            time.sleep(0.05)
+def _await(ready: Callable[[], bool], seconds: float) -> None:
+    give_up = time.monotonic() + seconds
+    while not ready() and time.monotonic() < give_up:
+        time.sleep(0.05)
 
 
 def move(drive: Drive, driver: str) -> None:
@@ -98,4 +94,5 @@ def move(drive: Drive, driver: str) -> None:
         if driver == "nvme":
             override_file.write_text("\n")
     if driver == "nvme":
-        _await_nodes(drive)
+        _await(lambda: drive.fact("state") == "live" or not drive.controller, READY_SECONDS)
+        _await(lambda: bool(drive.generic_nodes), SCAN_SECONDS)

@@ -59,7 +59,10 @@ class Drive:
             return []
         # With multipath, the nodes belong to the subsystem.
         subsystems = Path("/sys/class/nvme-subsystem").glob(f"*/{controller.name}")
-        parents = [controller, *(link.parent for link in subsystems if link.resolve() == controller)]
+        parents = [
+            controller,
+            *(link.parent for link in subsystems if link.resolve() == controller),
+        ]
         found = [
             child.resolve()
             for parent in parents

@@ -42,7 +42,7 @@ static int create(struct ngpoll_queue *q)
 	ret = io_setup(q->depth, &aq->context);
 	if (ret)
 		return ngpoll_fail(&q->error, -ret,
-				   "cannot create an aio context of depth %u: %s. %lld of the %lld events that sysctl fs.aio-max-nr allows are taken.",
+				   "cannot set up an aio context of depth %u: %s. %lld of the %lld events that sysctl fs.aio-max-nr allows are taken.",
 				   q->depth, strerror(-ret),
 				   ngpoll_sysfs_number("/proc/sys/fs", "aio-nr", 0),
 				   ngpoll_sysfs_number("/proc/sys/fs", "aio-max-nr", 0));

@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A guest with what the tests ask of it again and again."""
+
+import json
+import re
+import shlex
+import time
+
+from ngvm.drivers import load_script
+from ngvm.guest import Guest
+
+NODE = "/dev/ng64n1"
+FIRST = "0000:01:00.0"
+SECOND = "0000:02:00.0"
+RING_KINDS = ["irq", "poll", "irq-defer", "poll-defer", "irq-sqpoll", "poll-sqpoll"]
+NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
+# Every out-of-tree, unsigned module gets these.
+TAINT = "loading out-of-tree module|module verification failed"
+
+
+class Rig(Guest):
+    def load(self, driver="ngpoll", parameters=""):
+        self.run(load_script(driver, self.machine, parameters))
+
+    def unload(self):
+        """A closed ring lets go of its files in the background, so this may take a moment."""
+        self.run(
+            "for module in ngpoll nvme vfio_pci; do"
+            "  for try in {1..100}; do"
+            "    [ -e /sys/module/$module ] || break; rmmod $module || sleep 0.2;"
+            "  done; [ ! -e /sys/module/$module ] || exit 1; done"
+        )
+
+    def switch(self, driver, parameters=""):
+        self.unload()
+        self.load(driver, parameters)
+
+    def image(self, drive=0, namespace=1):
+        return self.scratch / f"drive{drive}n{namespace}.img"
+
+    def stored(self, offset, length, drive=0, namespace=1):
+        """What the drive holds, seen from outside the guest."""
+        with self.image(drive, namespace).open("rb") as image:
+            image.seek(offset)
+            return image.read(length)
+
+    def store(self, offset, data, drive=0, namespace=1):
+        with self.image(drive, namespace).open("r+b") as image:
+            image.seek(offset)
+            image.write(data)
+
+    def read(self, path):
+        return self.run(f"cat {path}").strip()
+
+    def nodes(self):
+        return set(self.run("ls /dev | grep -E '^(nvme|ng)[0-9]' || true").split())
+
+    def driver_of(self, address):
+        link = self.run(f"readlink /sys/bus/pci/devices/{address}/driver || true").strip()
+        return link.rpartition("/")[2] or None
+
+    def take_log(self, levels=""):
+        """Return the kernel's log and clear it. Warnings that a test leaves there fail it."""
+        lines = self.run(f"dmesg --read-clear --notime {levels}").splitlines()
+        return "\n".join(line for line in lines if not re.search(TAINT, line))
+
+    def send(self, node=NODE, **settings):
+        words = (f"{key}={value}" for key, value in settings.items())
+        return json.loads(self.run(shlex.join(["send", node, *words])))
+
+    def bench(self, arguments, prefix=""):
+        """Return the JSON of an ngbench run that must succeed."""
+        return json.loads(self.run(f"{prefix} ngbench --json - {arguments}"))
+
+    def refusal(self, command):
+        """Return the message of a command that must refuse its set-up."""
+        result = self.attempt(command)
+        assert result.status == 2, result
+        assert "IOPS" not in result.stdout
+        return result.stderr
+
+    def start_io(self, command, counter="rd_operations", ios=1):
+        """Start a command, and return once the first drive has served it."""
+        before = self.block_stats()[counter]
+        job = self.start(command)
+        self.wait_until(
+            lambda: self.block_stats()[counter] >= before + ios or not job.running(), command
+        )
+        assert job.running(), job.wait()
+        return job
+
+    def pinned_pages(self):
+        counters = dict(
+            line.split() for line in self.run("grep foll_pin /proc/vmstat").splitlines()
+        )
+        return int(counters["nr_foll_pin_acquired"]) - int(counters["nr_foll_pin_released"])
+
+    def eventually(self, condition, what, timeout=60):
+        self.wait_until(lambda: condition() or time.sleep(0.2), what, timeout)
+
+    def nothing_runs(self):
+        states = self.run("for i in 1 2 3; do ps -eLo state,comm; sleep 0.1; done").splitlines()
+        return sum(line.startswith("R") and line.split()[1] != "ps" for line in states) < 3
+
+
+def total(report, direction):
+    return sum(job[direction]["total_ios"] for job in report["jobs"])
+
+
+def trace_field(event, name):
+    return int(re.search(rf"\b{name}[= ](\w+)", event)[1], 0)

@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Usage: ring-cases CASE NODE RING-KIND [COUNT]. Situations that take more than one command. */
+#include <errno.h>
+
+#include "raw.h"
+
+#define DEEPEST_RING	32768
+
+static struct io_uring ring;
+static unsigned int flags, count;
+static int fd;
+
+static void queue_reads(struct io_uring *to, unsigned int reads, bool fixed, uint32_t bytes)
+{
+	char *buffer = map_memory(NULL, bytes, 0);
+	unsigned int lba;
+
+	must(!io_uring_queue_init(reads, to, flags));
+	if (fixed)
+		register_memory(to, buffer, bytes);
+	for (lba = 0; lba < reads; lba++)
+		queue_cmd(to, fd, block_cmd(OP_READ, lba, buffer, bytes), fixed);
+	must(io_uring_submit(to) == (int)reads);
+}
+
+/* Read blocks 0 to COUNT - 1 in one submission, and print each result. */
+static void burst(void)
+{
+	unsigned int i;
+
+	queue_reads(&ring, count, true, 512);
+	fputs("submitted\n", stderr);
+	for (i = 0; i < count; i++)
+		printf("%d\n", next_result(&ring, NULL));
+}
+
+/* Leave COUNT reads with pinned pages in flight, and exit. */
+static void abandon(void)
+{
+	queue_reads(&ring, count, false, 8192);
+	/* Gives a kernel submission thread the time to take them. */
+	usleep(200000);
+}
+
+/* A ring that fills the queue and never polls must not hold up another. */
+static void idle_ring(void)
+{
+	struct io_uring idle;
+	unsigned int i;
+
+	queue_reads(&idle, count, true, 512);
+	queue_reads(&ring, count, true, 512);
+	for (i = 0; i < count; i++)
+		must(!next_result(&ring, NULL));
+	for (i = 0; i < count; i++)
+		must(!next_result(&idle, NULL));
+}
+
+/* Fill three of the deepest rings on one file, and print how many commands were turned away. */
+static void flood(void)
+{
+	unsigned int i, head, refused = 0;
+	struct io_uring_cqe *cqe;
+
+	for (i = 0; i < 3; i++) {
+		queue_reads(&ring, DEEPEST_RING, true, 512);
+		io_uring_for_each_cqe(&ring, head, cqe)
+			refused += cqe->res == -ENOBUFS;
+	}
+	printf("%u\n", refused);
+}
+
+/* New memory at a registered buffer's address is not that buffer. */
+static void remap(void)
+{
+	const size_t bytes = 16384;
+	char *drive_data = map_memory(NULL, bytes, 'd'), *untouched = map_memory(NULL, bytes, 'n');
+	char *buffer = map_memory(NULL, bytes, 'o');
+
+	must(!io_uring_queue_init(4, &ring, flags));
+	queue_cmd(&ring, fd, block_cmd(OP_WRITE, 0, drive_data, bytes), false);
+	must(!next_result(&ring, NULL));
+	register_memory(&ring, buffer, bytes);
+	queue_cmd(&ring, fd, block_cmd(OP_READ, 0, buffer, bytes), true);
+	must(!next_result(&ring, NULL) && !memcmp(buffer, drive_data, bytes));
+
+	map_memory(buffer, bytes, 'n');
+	queue_cmd(&ring, fd, block_cmd(OP_READ, 0, buffer, bytes), true);
+	must(!next_result(&ring, NULL) && !memcmp(buffer, untouched, bytes));
+
+	must(!io_uring_unregister_buffers(&ring));
+	register_memory(&ring, buffer, bytes);
+	queue_cmd(&ring, fd, block_cmd(OP_READ, 0, buffer, bytes), true);
+	must(!next_result(&ring, NULL) && !memcmp(buffer, drive_data, bytes));
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		void (*run)(void);
+	} cases[] = {
+		{ "burst", burst }, { "abandon", abandon }, { "idle-ring", idle_ring },
+		{ "flood", flood }, { "remap", remap },
+	};
+	size_t i;
+
+	must(argc >= 4);
+	fd = open_node(argv[2]);
+	flags = ring_flags(argv[3]);
+	count = argc > 4 ? atoi(argv[4]) : 1;
+	for (i = 0; strcmp(argv[1], cases[i].name); i++)
+		must(i + 1 < ARRAY_SIZE(cases));
+	cases[i].run();
+	return 0;
+}

@@ -1,0 +1,135 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Data is right through every kind of buffer and ring, by PRPs and by SGLs."""
+
+import json
+import random
+
+import pytest
+
+from ngvm.machine import Drive, Machine, Namespace
+from rig import NODE, RING_KINDS
+
+LIMIT = 512 << 10
+MACHINE = Machine([Drive(), Drive([Namespace(block_size=4096)])])
+TRANSLATING = Machine(iommu="translate")
+BOUNCING = Machine(iommu="off", kernel_options="swiotlb=2048,force")
+UNLIMITED = Machine([Drive(properties={"mdts": 0})])
+POINTERS = {"sgl": "use_sgl=1", "prp": "use_sgl=0"}
+
+
+def fio_verifies(guest, node, smallest, largest, options):
+    """Every size from `smallest` to `largest` may come up, and both of those do."""
+    jobs = [f"--name={size} --bs={size} --size={8 * size}" for size in (smallest, largest)]
+    jobs.append(f"--name=between --bsrange={smallest}-{largest} --size={12 * largest}")
+    report = json.loads(
+        guest.run(
+            f"fio --output-format=json --filename={node} --ioengine=io_uring_cmd --cmd_type=nvme "
+            "--thread --stonewall --rw=randwrite --iodepth=16 --iodepth_batch_submit=8 "
+            f"--verify=crc32c --verify_fatal=1 --verify_state_save=0 {options} {' '.join(jobs)}"
+        )
+    )
+    assert len(report["jobs"]) == 3
+    for job in report["jobs"]:
+        assert job["error"] == 0
+        assert job["read"]["io_bytes"] == job["write"]["io_bytes"] > 0
+
+
+@pytest.mark.parametrize("pointers", POINTERS)
+@pytest.mark.parametrize("fixed", [0, 1])
+@pytest.mark.parametrize("polled", [0, 1])
+@pytest.mark.parametrize("block_size", [512, 4096])
+def test_fio_writes_and_verifies_up_to_the_transfer_limit(
+    guest, block_size, polled, fixed, pointers
+):
+    address = "01:00.0" if block_size == 512 else "02:00.0"
+    guest.load(parameters=f"devices={address} {POINTERS[pointers]}")
+    assert guest.read("/sys/class/ngpoll/nvme64/max_transfer_bytes") == str(LIMIT)
+    with guest.trace("pci_nvme_map_sgl") as sgls:
+        fio_verifies(guest, NODE, block_size, LIMIT, f"--hipri={polled} --fixedbufs={fixed}")
+    assert bool(sgls) == (pointers == "sgl")
+
+
+@pytest.mark.parametrize("polled", [0, 1])
+def test_fio_verifies_through_a_kernel_submission_thread(guest, polled):
+    guest.load()
+    fio_verifies(guest, NODE, 512, LIMIT, f"--hipri={polled} --sqthread_poll=1")
+
+
+def round_trip(guest, length, **settings):
+    """Check a write and a read against the drive's image, so that two faults cannot cancel."""
+    generator = random.Random(f"{length}{settings}")
+    data = guest.exchange / "data"
+    command = {"len": length, "cdw10": 5, "cdw12": length // 512 - 1, "data": "/run/jobs/data"}
+    good = {"res": 0, "result": 0, "guards_intact": True}
+
+    data.write_bytes(written := generator.randbytes(length))
+    assert guest.send(opcode=1, **command, **settings) == good
+    assert guest.stored(5 * 512, length) == written
+    guest.store(5 * 512, stored := generator.randbytes(length))
+    assert guest.send(opcode=2, **command, **settings) == good
+    assert data.read_bytes() == stored
+
+
+@pytest.mark.parametrize("pointers", POINTERS)
+@pytest.mark.parametrize("fixed", [0, 1])
+def test_buffers_that_start_and_end_anywhere_in_a_page(guest, fixed, pointers):
+    guest.load(parameters=POINTERS[pointers])
+    for offset, length in [
+        (3584, 512),
+        (3588, 512),
+        (4, 4096),
+        (0, 8192),
+        (4, 8192),
+        (4092, LIMIT),
+    ]:
+        round_trip(guest, length, offset=offset, fixed=fixed)
+
+
+@pytest.mark.parametrize("via", [*RING_KINDS, "ioctl", "ioctl64"])
+def test_every_way_in_moves_the_data(guest, via):
+    guest.load()
+    round_trip(guest, 12288, via=via)
+    round_trip(guest, 512, via=via, fixed=1, **{"async": 1})
+
+
+@pytest.mark.parametrize("kind", ["poll", "irq"])
+def test_io_never_lands_in_new_memory_at_a_registered_buffers_address(guest, kind):
+    guest.load()
+    assert guest.attempt(f"ring-cases remap {NODE} {kind}").stderr == ""
+    assert guest.stored(0, 16384) == b"d" * 16384
+
+
+@pytest.mark.machine(TRANSLATING)
+@pytest.mark.parametrize("pointers", POINTERS)
+def test_behind_a_translating_iommu_every_mapping_is_undone(guest, pointers):
+    guest.load(parameters=POINTERS[pointers])
+    limit = int(guest.read("/sys/class/ngpoll/nvme64/max_transfer_bytes"))
+    guest.run("cd /sys/kernel/tracing; : >trace; echo 1 | tee events/iommu/{map,unmap}/enable")
+    for length in (512, 8192, limit):
+        round_trip(guest, length, offset=4092)
+        round_trip(guest, length, fixed=1, via="irq")
+    trace = guest.run("cd /sys/kernel/tracing; echo 0 >events/iommu/enable; cat trace")
+    assert trace.count(" map: ") == trace.count(" unmap: ") >= 12
+    fio_verifies(guest, NODE, 512, limit, "--hipri=1 --fixedbufs=1")
+
+
+@pytest.mark.machine(BOUNCING)
+@pytest.mark.parametrize("pointers", POINTERS)
+def test_commands_wait_for_bounce_space_when_it_runs_out(guest, pointers):
+    guest.load(parameters=POINTERS[pointers])
+    round_trip(guest, 512, fixed=1)
+    round_trip(guest, 65536, offset=2052)
+    # 16 MiB in flight, through 4 MiB of bounce space.
+    guest.bench(f"-b128k -d128 -s128 --rw randwrite --destroy-data --verify --ios 256 {NODE}")
+    assert all("swiotlb buffer is full" in line or "callbacks suppressed" in line
+               for line in guest.take_log("--level=warn+").splitlines())  # fmt: skip
+
+
+@pytest.mark.machine(UNLIMITED)
+@pytest.mark.parametrize("pointers", POINTERS)
+def test_prp_lists_chain_across_pages(guest, pointers):
+    guest.load(parameters=POINTERS[pointers])
+    assert guest.read("/sys/class/ngpoll/nvme64/max_transfer_bytes") == str(8 << 20)
+    # After the command's own entry: a full page of them, one more, and two pages exactly full.
+    for pages in (513, 514, 1024):
+        round_trip(guest, pages * 4096, fixed=pages % 2)

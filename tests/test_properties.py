@@ -1,0 +1,92 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Properties of the parsers and of the latency histogram."""
+
+import ctypes
+import math
+import statistics
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ngpoll.drives import canonical_address
+from ngvm.boot import PROJECT
+
+UNITS = {"": 0, "b": 0} | {
+    prefix + suffix: 10 * power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix in ("", "b", "ib")
+}
+HISTOGRAM_BYTES = 64 << 10
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    path = tmp_path_factory.mktemp("bench") / "bench.so"
+    sources = [PROJECT / "userspace/bench" / name for name in ("values.c", "latency.c")]
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", path, *sources, "-lm"], check=True)
+    library = ctypes.CDLL(path)
+    library.parse_size.restype = ctypes.c_bool
+    library.latency_percentile.restype = ctypes.c_uint64
+    library.latency_mean.restype = ctypes.c_double
+    library.latency_deviation.restype = ctypes.c_double
+    return library
+
+
+def parse_size(bench, text):
+    value = ctypes.c_uint64()
+    return value.value if bench.parse_size(text.encode(), ctypes.byref(value)) else None
+
+
+def histogram(bench, samples):
+    memory = ctypes.create_string_buffer(HISTOGRAM_BYTES)
+    for sample in samples:
+        bench.latency_add(memory, ctypes.c_uint64(sample), ctypes.c_uint64(1))
+    return memory
+
+
+@given(
+    number=st.integers(0, 2**66),
+    unit=st.sampled_from(sorted(UNITS)),
+    gap=st.sampled_from(["", " "]),
+    case=st.sampled_from([str.lower, str.upper, str.title]),
+)
+def test_a_size_is_its_number_times_its_unit_or_is_refused(bench, number, unit, gap, case):
+    exact = number << UNITS[unit]
+    assert parse_size(bench, f"{gap}{number}{gap}{case(unit)}") == (
+        exact if exact < 2**64 else None
+    )
+
+
+@given(number=st.integers(1, 9999), junk=st.text("-+.,x|/z", min_size=1, max_size=3))
+def test_a_size_with_junk_is_refused(bench, number, junk):
+    assert parse_size(bench, f"{number}{junk}") is None
+    assert parse_size(bench, f"{junk}{number}") is None
+
+
+@given(
+    samples=st.lists(st.integers(0, 2**40), min_size=2, max_size=200),
+    percent=st.sampled_from([1, 50, 90, 99, 99.99]),
+)
+def test_merged_latency_figures_are_within_one_percent_of_the_exact_ones(bench, samples, percent):
+    merged = histogram(bench, [])
+    for part in (samples[::2], [], samples[1::2]):
+        bench.latency_merge(merged, histogram(bench, part))
+    exact = sorted(samples)[math.ceil(len(samples) * percent / 100) - 1]
+    assert bench.latency_percentile(merged, ctypes.c_double(percent)) == pytest.approx(exact, 0.01)
+    assert bench.latency_mean(merged) == pytest.approx(statistics.mean(samples))
+    assert bench.latency_deviation(merged) == pytest.approx(
+        statistics.stdev(samples), abs=max(samples) * 1e-6
+    )
+
+
+@given(
+    bus=st.integers(0, 255),
+    slot=st.integers(0, 31),
+    function=st.integers(0, 7),
+    form=st.sampled_from(["{:02x}:{:02x}.{}", "0000:{:02X}:{:02X}.{}", "0:{:x}:{:x}.{}"]),
+)
+def test_a_pci_address_is_the_same_however_it_is_typed(bus, slot, function, form):
+    typed = form.format(bus, slot, function)
+    assert canonical_address(typed) == f"0000:{bus:02x}:{slot:02x}.{function}"

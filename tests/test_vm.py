@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0
+"""scripts/vm and make compare, as a user runs them."""
+
+import re
+import subprocess
+
+import pytest
+
+from ngvm.boot import PROJECT
+
+GUEST_FAILED = 125
+
+
+def run(*command):
+    return subprocess.run(command, cwd=PROJECT, capture_output=True, text=True, timeout=1200)
+
+
+def vm(*arguments):
+    return run("scripts/vm", *arguments)
+
+
+def test_it_passes_on_arguments_output_and_exit_status():
+    script = 'ngbench --describe nvme64 | grep block_size; echo "$1" >&2; exit 7'
+    result = vm(
+        "--driver=ngpoll", "--drive=size=1MiB,block_size=4k", "--", "sh", "-c", script, "-", "a $b;"
+    )
+    assert (result.returncode, result.stdout) == (7, "block_size=4096\n")
+    assert result.stderr.endswith("a $b;\n")
+
+
+def test_a_command_that_hangs_meets_the_deadline():
+    result = vm("--deadline=15", "--", "sleep", "1000")
+    assert result.returncode == GUEST_FAILED
+    assert "passed its deadline of 15 s" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("script", "shown"),
+    [
+        ("echo c >/proc/sysrq-trigger", "sysrq triggered crash"),
+        ("echo '<4>WARNING: staged' >/dev/kmsg", "WARNING: staged"),
+    ],
+)
+def test_a_kernel_fault_fails_a_command_that_succeeded(script, shown):
+    result = vm("--", "sh", "-c", script)
+    assert result.returncode == GUEST_FAILED
+    assert shown in result.stderr
+
+
+def test_a_bad_drive_setting_is_named():
+    assert "'12q' is not a size" in vm("--drive=size=12q", "true").stderr
+    result = vm("--drive=colour=red", "true")
+    assert result.returncode == GUEST_FAILED
+    assert "colour" in result.stderr
+
+
+def test_make_compare_prints_one_emulated_table_of_all_contenders():
+    result = run("make", "compare", "ARGS=--ios 5000")
+    assert result.returncode == 0, result.stderr
+    assert "EMULATED" in result.stdout
+    rows = re.findall(r"^\| (.+?) +\| +(\d+) \| +([\d.]+) \| +([\d.]+) \|", result.stdout, re.M)
+    assert [row[0] for row in rows] == [
+        "in-tree, libaio",
+        "in-tree, io_uring",
+        "in-tree, io_uring_cmd",
+        "ngpoll, io_uring_cmd",
+        "VFIO poller",
+    ]
+    assert all(int(row[1]) > 0 and float(row[3]) > 0 for row in rows)
