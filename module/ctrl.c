@@ -194,12 +194,11 @@ static void kill(struct ngpoll_ctrl *ctrl, bool orderly)
 	close_io_queues(ctrl);
 	ngpoll_queue_close(ctrl->admin);
 
-	if (!orderly || shut_down(ctrl)) {
+	/* Even a controller that missed a deadline may still be able to save its cache. */
+	if (ctrl->cc & NVME_CC_ENABLE && !(readl(ctrl->bar + NVME_REG_CSTS) & NVME_CSTS_CFS))
+		orderly &= !shut_down(ctrl);
+	if (!orderly)
 		disable(ctrl);
-		/* A reset keeps the cache, and no later step could ask for it to be written. */
-		if (!orderly)
-			shut_down(ctrl);
-	}
 	/* Memory goes back to its owners only once even a broken device cannot reach it. */
 	pci_clear_master(ctrl->pdev);
 	/* The read's completion cannot pass the writes that the device posted earlier. */

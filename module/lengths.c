@@ -18,10 +18,9 @@ static u64 dwords(__le32 count)
 	return ((u64)le32_to_cpu(count) + 1) * sizeof(u32);
 }
 
-static struct transfer block_transfer(const struct ngpoll_cmd *cmd)
+static struct transfer block_transfer(const struct ngpoll_cmd *cmd, union ngpoll_format format)
 {
 	bool device_adds_pi = le16_to_cpu(cmd->sqe.rw.control) & NVME_RW_PRINFO_PRACT;
-	union ngpoll_format format = cmd->format;
 	u64 blocks = ngpoll_cmd_blocks(cmd);
 	u64 data = blocks << format.lba_shift;
 	u64 metadata = blocks * format.metadata_size;
@@ -71,22 +70,41 @@ static bool moves_blocks(u8 opcode, u8 csi)
 	       (opcode == nvme_cmd_zone_append && csi == NVME_CSI_ZNS);
 }
 
-int __ngpoll_lengths_check(const struct ngpoll_cmd *cmd)
+/* Returns the bytes of data that the command moves, 0 if that is not known, or a negative errno. */
+static s64 check(const struct ngpoll_cmd *cmd, union ngpoll_format format)
 {
 	const struct nvme_common_command *sqe = &cmd->sqe.common;
 	struct transfer need = {};
 
-	if (cmd->format.flags & NGPOLL_FORMAT_REMOVED)
+	if (format.flags & NGPOLL_FORMAT_REMOVED)
 		return -ENODEV;
-	if (!(cmd->format.flags & NGPOLL_FORMAT_BLOCKS))
+	if (!(format.flags & NGPOLL_FORMAT_BLOCKS))
 		return 0;
 
-	if (moves_blocks(sqe->opcode, cmd->format.csi))
-		need = block_transfer(cmd);
+	if (moves_blocks(sqe->opcode, format.csi))
+		need = block_transfer(cmd, format);
 	else
-		need.data = descriptor_bytes(sqe, cmd->format.csi);
+		need.data = descriptor_bytes(sqe, format.csi);
 	/* There is no separate metadata buffer to give the device. */
-	return need.data > cmd->len || need.metadata ? -EINVAL : 0;
+	if (need.data > cmd->len || need.metadata)
+		return -EINVAL;
+	return need.data;
+}
+
+int __ngpoll_lengths_check(struct ngpoll_cmd *cmd)
+{
+	s64 bytes = check(cmd, cmd->format);
+
+	if (bytes > 0)
+		cmd->len = round_up(bytes, 4);
+	return min(bytes, 0);
+}
+
+int __ngpoll_lengths_recheck(const struct ngpoll_cmd *cmd)
+{
+	union ngpoll_format format = { .word = READ_ONCE(cmd->ns->format.word) };
+
+	return min(check(cmd, format), 0);
 }
 
 static u64 admin_bytes(const struct nvme_command *sqe)
@@ -97,6 +115,13 @@ static u64 admin_bytes(const struct nvme_command *sqe)
 	case nvme_admin_get_log_page:
 		return dwords(cpu_to_le32(le16_to_cpu(sqe->get_log_page.numdu) << 16 |
 					  le16_to_cpu(sqe->get_log_page.numdl)));
+	case nvme_admin_ns_attach:
+		return NVME_IDENTIFY_DATA_SIZE;
+	case nvme_admin_ns_mgmt:
+		return le32_to_cpu(sqe->common.cdw10) & 0xf ? 0 : NVME_IDENTIFY_DATA_SIZE;
+	case nvme_admin_get_lba_status:
+		return dwords(sqe->common.cdw12);
+	case nvme_admin_directive_recv:
 	case nvme_admin_download_fw:
 		return dwords(sqe->common.cdw10);
 	case nvme_admin_security_send:

@@ -254,9 +254,9 @@ static __always_inline bool completion_pending(const struct ngpoll_queue *q)
 
 static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const void *poller)
 {
-	const struct nvme_completion *cqe, *next = &q->cq[q->cq_head];
+	unsigned int left, reaped, head = q->cq_head;
+	const struct nvme_completion *cqe, *next = &q->cq[head];
 	struct ngpoll_request *mine, **last = &mine;
-	unsigned int left, reaped;
 
 	/* Nothing is posted meanwhile, so only a faulty device could go round the ring. */
 	for (left = q->depth; left && is_new(next, q->phase); left--) {
@@ -272,10 +272,10 @@ static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const
 		dma_rmb();
 		cqe = next++;
 		id = READ_ONCE(cqe->command_id);
-		if (unlikely(++q->cq_head == q->depth)) {
+		if (unlikely(++head == q->depth)) {
 			next = q->cq;
-			q->cq_head = 0;
-			q->phase ^= 1;
+			head = 0;
+			WRITE_ONCE(q->phase, q->phase ^ 1);
 		}
 		/* If the next entry is stale this fetches a wrong line, which is harmless. */
 		prefetchw(&q->slots[READ_ONCE(next->command_id) & SLOT_MASK]);
@@ -300,6 +300,8 @@ static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const
 		}
 	}
 	*last = NULL;
+	/* Pollers index the ring by this without the lock, so it must never be out of range. */
+	WRITE_ONCE(q->cq_head, head);
 
 	/* Only an acknowledgement lowers an interrupt. Polled queues wait for announce(). */
 	reaped = q->depth - left;

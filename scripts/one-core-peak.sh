@@ -3,6 +3,8 @@
 # Runs the peak workload on one core and its SMT sibling, near the drives.
 set -euo pipefail
 
+CPU=/sys/devices/system/cpu
+
 usage() {
 	cat <<EOF
 Usage: $0 [-l] [-r SECONDS] [-e ENGINE] DEV...
@@ -35,34 +37,51 @@ value_of() {
 	echo "${value:-unknown}"
 }
 
-changed_files=()
-old_values=()
+saved_files=()
+declare -A saved_values=()
+
+# A list of choices marks the current one with brackets.
+setting_of() {
+	local value
+
+	value=$(value_of "$1")
+	[[ $value =~ \[(.*)\] ]] && value=${BASH_REMATCH[1]}
+	echo "$value"
+}
+
+# Note files' values, to be restored in this order.
+save() {
+	local file
+
+	for file in "$@"; do
+		[[ -f $file && -w $file && -z ${saved_values[$file]:-} ]] || continue
+		saved_files+=("$file")
+		saved_values[$file]=$(setting_of "$file")
+	done
+}
 
 # Set a sysfs file for the length of the run. A file that is missing is no loss.
 tune() {
 	local file=$1 wanted=$2 old
 
-	old=$(value_of "$file")
-	# A list of choices marks the current one with brackets.
-	[[ $old =~ \[(.*)\] ]] && old=${BASH_REMATCH[1]}
+	old=$(setting_of "$file")
 	[[ $old != unknown && $old != "$wanted" ]] || return 0
-	changed_files+=("$file")
-	old_values+=("$old")
+	save "$file"
 	if echo "$wanted" 2>/dev/null >"$file"; then
 		show tuned "$file is $wanted for this run (was $old)"
 	else
-		unset 'changed_files[-1]' 'old_values[-1]'
 		show hint "$file is $old, and $wanted may be faster; it could not be changed"
 	fi
 }
 
 restore() {
-	local i
+	local file old
 
 	trap '' INT TERM HUP PIPE
-	for ((i = ${#changed_files[@]} - 1; i >= 0; i--)); do
-		echo "${old_values[i]}" >"${changed_files[i]}" ||
-			echo "one-core-peak: could not set ${changed_files[i]} back to ${old_values[i]}" >&2
+	for file in "${saved_files[@]}"; do
+		old=${saved_values[$file]}
+		[[ $old == unknown || $old == "$(setting_of "$file")" ]] || echo "$old" >"$file" ||
+			echo "one-core-peak: could not set $file back to $old" >&2
 	done
 }
 
@@ -77,20 +96,21 @@ expand_cpus() {
 
 # Sets $cpus to one core's usable threads, on NUMA node $1 if it has any.
 choose_core() {
-	local allowed near cpu
+	local allowed near cpu siblings
 
 	allowed=$(expand_cpus "$(awk '/^Cpus_allowed_list/ { print $2 }' /proc/self/status)" |
-		grep -Fx -f <(expand_cpus "$(value_of /sys/devices/system/cpu/online)"))
+		grep -Fx -f <(expand_cpus "$(value_of $CPU/online)"))
 	near=$allowed
 	if [ -e "/sys/devices/system/node/node$1" ]; then
 		near=$(expand_cpus "$(<"/sys/devices/system/node/node$1/cpulist")" |
 			grep -Fx "$allowed") || near=$allowed
 	fi
-	# The last core, since the first takes most of the system's own work.
-	cpu=$(tail -n1 <<<"$near")
-	mapfile -t cpus < <(expand_cpus \
-		"$(<"/sys/devices/system/cpu/cpu$cpu/topology/thread_siblings_list")" |
-		grep -Fx "$allowed" | head -n2)
+	# A core with a sibling, the fastest kind, and the last: the first does the system's own work.
+	read -ra cpus < <(for cpu in $near; do
+		siblings=$(expand_cpus "$(<"$CPU/cpu$cpu/topology/thread_siblings_list")" |
+			grep -Fx "$allowed" | head -n2 | xargs)
+		echo "$(wc -w <<<"$siblings") $(value_of "$CPU/cpu$cpu/cpufreq/cpuinfo_max_freq") $siblings"
+	done | sort -k1,1n -k2,2n -k3,3n | tail -n1 | cut -d' ' -f3-)
 }
 
 apst_of() {
@@ -131,26 +151,34 @@ prepare_drive() {
 	show IOMMU "$(value_of "$pci/iommu_group/type" | sed 's/unknown/none/')"
 	show APST "$(apst_of "${drive[generic_node]}")"
 
-	[ -n "${drive[block_node]}" ] || return 0
-	queue=/sys/class/block/${drive[block_node]##*/}/queue
-	tune "$queue/scheduler" none
-	tune "$queue/iostats" 0
-	tune "$queue/nomerges" 2
-	tune "$queue/wbt_lat_usec" 0
+	if [ "${drive[driver]}" = ngpoll ]; then
+		show poll_queues "$(value_of "$pci"/ngpoll/*/poll_queues) (SMT siblings share one if it is 1)"
+	elif [ "${drive[driver]}" = nvme ]; then
+		show poll_queues "$(value_of /sys/module/nvme/parameters/poll_queues)"
+	fi
+
+	# With multipath, the queue that does the work belongs to a hidden disk.
+	for queue in "$pci"/nvme/*/nvme*n*/queue; do
+		[ "$(value_of "${queue%/*}/nsid")" = "${drive[nsid]}" ] || continue
+		# A change of scheduler resets the others.
+		save "$queue"/{scheduler,nr_requests,wbt_lat_usec} "$queue"/iosched/*
+		tune "$queue/scheduler" none
+		tune "$queue/iostats" 0
+		tune "$queue/nomerges" 2
+		tune "$queue/wbt_lat_usec" 0
+	done
 }
 
 show_system() {
-	local cpu=/sys/devices/system/cpu
-
 	show CPU "$(sed -n '/^model name/ { s/.*: //p; q }' /proc/cpuinfo)"
 	show kernel "$(uname -r)"
 	show options "$(value_of /proc/cmdline)"
-	show mitigations "Spectre v2: $(value_of $cpu/vulnerabilities/spectre_v2)"
-	show SMT "$(value_of $cpu/smt/control)"
-	show governor "$(value_of "$cpu/cpu${cpus[0]}/cpufreq/scaling_governor")"
-	show turbo "boost $(value_of $cpu/cpufreq/boost)," \
-		"no_turbo $(value_of $cpu/intel_pstate/no_turbo)"
-	show idle "$(value_of $cpu/cpuidle/current_governor)"
+	show mitigations "Spectre v2: $(value_of $CPU/vulnerabilities/spectre_v2)"
+	show SMT "$(value_of $CPU/smt/control)"
+	show governor "$(value_of "$CPU/cpu${cpus[0]}/cpufreq/scaling_governor")"
+	show turbo "boost $(value_of $CPU/cpufreq/boost)," \
+		"no_turbo $(value_of $CPU/intel_pstate/no_turbo)"
+	show idle "$(value_of $CPU/cpuidle/current_governor)"
 	if grep -qw hypervisor /proc/cpuinfo; then
 		show note "this is a virtual machine; an emulated drive's figures measure the emulator"
 	fi
@@ -174,7 +202,6 @@ shift $((OPTIND - 1))
 ngbench=${NGBENCH:-$(command -v ngbench || echo "$(dirname "$0")/../build/bin/ngbench")}
 command -v "$ngbench" >/dev/null || fail "$ngbench is missing. Build it with: make tools"
 
-# Bash runs a trap only after ngbench has ended, so its last lines come first.
 trap restore EXIT
 trap 'exit 130' INT
 trap 'exit 143' TERM HUP PIPE
@@ -185,11 +212,22 @@ done
 # The node that most of the drives are on.
 choose_core "$(printf '%s\n' "${nodes[@]}" | sort | uniq -c | sort -rn | awk 'NR == 1 { print $2 }')"
 for cpu in "${cpus[@]}"; do
-	tune "/sys/devices/system/cpu/cpu$cpu/cpufreq/scaling_governor" performance
+	tune "$CPU/cpu$cpu/cpufreq/scaling_governor" performance
 done
 show_system
 
 command=(taskset -c "$(IFS=,; echo "${cpus[*]}")" "$ngbench" "${engine[@]}" "-b$block_size" -d128 -s32
 	-c32 -p1 -F1 -B1 "-n${#cpus[@]}" "-r$seconds" "${extra[@]}" -- "$@")
 show running "${command[*]}"
-"${command[@]}"
+
+# Bash runs no trap while it waits for a foreground command, so ngbench goes in the background.
+interrupted=
+trap 'interrupted=130; kill -INT $! 2>/dev/null || true' INT
+trap 'interrupted=143; kill -TERM $! 2>/dev/null || true' TERM HUP
+env --default-signal "${command[@]}" &
+status=0
+wait $! || status=$?
+while kill -0 $! 2>/dev/null; do
+	wait $! || true
+done
+exit "${interrupted:-$status}"

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from ngvm.machine import Drive, Machine, Namespace
-from rig import NODE
+from rig import NODE, trace_field
 
 BLOCKS = (64 << 20) // 512
 LBA_OUT_OF_RANGE = 0x4080
@@ -59,6 +59,13 @@ def test_two_blocks_into_a_512_byte_buffer_are_refused_before_any_dma(prps, via)
 def test_a_descriptor_command_needs_a_buffer_of_exactly_its_size(prps, needs, settings):
     assert_refused(prps, errno.EINVAL, len=needs - 4, **settings)
     assert prps.send(len=needs, **settings)["res"] >= 0
+
+
+def test_an_sgl_describes_only_what_the_command_moves(guest):
+    guest.load()
+    with guest.trace("pci_nvme_map_addr") as events:
+        assert guest.send(len=65536)["res"] == 0
+    assert [trace_field(event, "len") for event in events] == [512]
 
 
 @pytest.mark.parametrize("without", [SQE128, CQE32, SQE128 | CQE32])

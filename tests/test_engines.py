@@ -3,6 +3,7 @@
 
 import errno
 import json
+import re
 import struct
 
 import pytest
@@ -171,6 +172,22 @@ def test_the_library_names_the_rule_that_an_io_breaks(guest, driver, engine):
     guest.take_log()
 
 
+@pytest.mark.parametrize(("driver", "engine"), PATHS)
+def test_a_run_that_wrote_ends_with_a_flush(guest, driver, engine):
+    guest.load(driver)
+    with guest.trace("pci_nvme_io_cmd") as events:
+        guest.bench(f"--engine {engine} --rw randwrite --destroy-data --ios 5 {FIRST}")
+    assert "NVME_NVM_CMD_FLUSH" in events[-1]
+
+
+def test_a_buffered_write_that_the_drive_fails_is_not_called_verified(guest):
+    guest.load("nvme")
+    result = guest.attempt(f"ngbench -S1 -O0 --rw write --destroy-data --verify --ios 200 {FAULTY}")
+    assert result.status == 1
+    assert "the flush failed" in result.stderr
+    guest.take_log()
+
+
 def test_the_vfio_engine_shuts_the_drive_down_when_it_ends(guest):
     guest.load("vfio-pci")
     with guest.trace("pci_nvme_del_sq", "pci_nvme_mmio_shutdown_set") as events:
@@ -187,4 +204,4 @@ def test_the_vfio_engine_fails_its_commands_when_the_drive_stops(guest):
     guest.run(f"setpci -s {FIRST} COMMAND=0:4")
     result = job.wait()
     assert result.status == 1
-    assert f"errno {errno.ENODEV}" in result.stderr
+    assert re.search(f"errno ({errno.EIO}|{errno.ETIMEDOUT}) ", result.stderr)

@@ -176,7 +176,7 @@ def test_verify_finds_damage_and_says_where(drive, damage, message):
     assert f"the data at byte 69632 {message}" in result.stderr
 
 
-def test_verify_finds_an_overwrite_that_was_lost(drive):
+def test_verify_is_not_fooled_by_an_earlier_run_with_the_same_seed(drive):
     fill(drive, seed=1)
     first_write = drive.read_bytes()[:4096]
     command = [*NGBENCH, *"--rw randrw --destroy-data --verify --seed 1 --size 4k -r30".split()]

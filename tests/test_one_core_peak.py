@@ -10,7 +10,9 @@ from rig import NOBODY, NODE, trace_field
 
 MACHINE = Machine([Drive([Namespace(null=True)])], cpus=4, threads_per_core=2)
 PEAK = "scripts/one-core-peak.sh"
-SETTINGS = "grep -H . /sys/block/nvme0n1/queue/{scheduler,iostats,nomerges,wbt_lat_usec}"
+SETTINGS = (
+    "grep -H . /sys/block/nvme0n1/queue/{scheduler,iostats,nomerges,wbt_lat_usec,nr_requests}"
+)
 
 
 @pytest.fixture
@@ -19,7 +21,7 @@ def untuned(guest):
     guest.load("nvme")
     guest.run(
         "cd /sys/block/nvme0n1/queue; echo mq-deadline >scheduler; echo 1 >nomerges;"
-        "echo 1 >iostats; echo 1234 >wbt_lat_usec"
+        "echo 1 >iostats; echo 99 >nr_requests; echo 76 >iosched/read_expire; echo 1234 >wbt_lat_usec"
     )
     return guest.run(SETTINGS)
 
@@ -48,15 +50,19 @@ def test_it_tunes_the_in_tree_driver_and_puts_everything_back(guest, untuned, no
     assert re.search(r"^Maximum IOPS=[1-9]", output, re.M)
     assert f"Engine={engine}, driver=nvme" in output
     assert "nomerges is 2 for this run (was 1)" in output
+    assert guest.read("/sys/block/nvme0n1/queue/iosched/read_expire") == "76"
     assert guest.run(SETTINGS) == untuned
 
 
-@pytest.mark.parametrize(("signal", "status"), [("INT", 130), ("TERM", 143)])
-def test_the_settings_come_back_after_a_signal(guest, untuned, signal, status):
+@pytest.mark.parametrize(("ctrl_c", "status"), [(True, 130), (False, 143)])
+def test_the_settings_come_back_after_ctrl_c_or_kill(guest, untuned, ctrl_c, status):
     job = guest.start_io(f"exec {PEAK} -r0 /dev/nvme0n1", ios=1000)
     during = guest.run(SETTINGS)
     assert all(line not in during for line in untuned.splitlines())
-    job.signal(signal)
+    if ctrl_c:
+        job.signal("INT")
+    else:
+        guest.run(f"kill $(< /run/{job.name}.pid)")
     result = job.wait()
     assert result.status == status
     assert "Maximum IOPS=" in result.stdout

@@ -38,7 +38,7 @@ class Result:
 
 
 class Job:
-    """A bash script that runs in the guest, in its own session."""
+    """A bash script that runs in the guest, in its own process group."""
 
     def __init__(self, guest: "Guest", name: str, script: str) -> None:
         self.guest = guest
@@ -123,7 +123,8 @@ class Guest:
         command += ["-device", "virtserialport,chardev=agent,name=agent"]
         if self.terminal:
             command += ["-chardev", "stdio,id=tty,signal=off", "-device", "virtconsole,chardev=tty"]
-        shares = {"root": "/guest-root,readonly=on", "project": boot.PROJECT, "jobs": self.exchange}
+        shares = {"root": "/guest-root,readonly=on", "project": boot.PROJECT}
+        shares |= {"build": boot.BUILD, "jobs": self.exchange}
         for tag, path in shares.items():
             options = f"mount_tag={tag},security_model=none,multidevs=remap"
             command += ["-virtfs", f"local,path={path},{options}"]

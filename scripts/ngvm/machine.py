@@ -113,8 +113,9 @@ class Machine:
         return options
 
     def kernel_command_line(self) -> str:
+        # With norandmaps, the emulator reuses the code that it translated for the last process.
         return (
-            "console=ttyS0 loglevel=5 mitigations=off no_timer_check cryptomgr.notests "
+            "console=ttyS0 loglevel=5 mitigations=off no_timer_check cryptomgr.notests norandmaps "
             f"{FATAL_WARNINGS} {IOMMU_MODES[self.iommu]} {self.kernel_options}"
         )
 

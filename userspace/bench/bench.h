@@ -21,6 +21,7 @@ struct options {
 	uint64_t ios;			/* for each thread; 0: no limit */
 	uint64_t offset, size;		/* size 0: to the end */
 	uint64_t seed;
+	uint32_t nonce;
 	bool seed_given;
 	bool polled, polled_given;
 	bool fixed_buffers, register_files, register_ring, direct;
@@ -77,7 +78,8 @@ struct bench {
 	uint64_t max_iops;
 	pthread_t main_thread;
 	pthread_barrier_t barrier;
-	unsigned int running;
+	unsigned int running;		/* threads that are still on the workload */
+	unsigned int unfinished;	/* those, and those that flush or read back */
 	bool stop;			/* issue no more of the workload */
 	bool abandon;			/* and do not read back either */
 };
@@ -85,6 +87,12 @@ struct bench {
 static inline bool writes(const struct options *options)
 {
 	return options->read_percent < 100;
+}
+
+static inline bool uses_page_cache(const struct options *options)
+{
+	return !options->direct && options->engine != NGPOLL_ENGINE_URING_CMD &&
+	       options->engine != NGPOLL_ENGINE_VFIO;
 }
 
 static inline bool uses_io_uring(const struct options *options)
@@ -111,6 +119,7 @@ void *worker_main(void *worker);
 /* report.c */
 void report_drives(const struct bench *bench);
 void report_start(const struct bench *bench);
+struct counters sum_counters(const struct bench *bench);
 void report_second(struct bench *bench, struct counters *last, uint64_t elapsed_ns);
 void report_end(struct bench *bench);
 

@@ -151,6 +151,7 @@ static void put_run(json_object *out, const struct bench *bench)
 	put(out, "engine", string, ngpoll_engine_name(o->engine));
 	put(out, "polled", boolean, o->polled);
 	put(out, "fixed_buffers", boolean, o->fixed_buffers);
+	put(out, "buffered", boolean, uses_page_cache(o));
 	put(out, "sqpoll", boolean, o->sqpoll);
 	put(out, "depth", uint64, o->depth);
 	put(out, "submit_batch", uint64, o->submit_batch);

@@ -14,7 +14,9 @@ static void close_drives(void)
 {
 	unsigned int i;
 
-	for (i = 0; bench.namespaces && !load_shared(bench.running) && i < bench.options.nr_drives; i++)
+	if (!bench.namespaces || load_shared(bench.unfinished))
+		return;
+	for (i = 0; i < bench.options.nr_drives; i++)
 		ngpoll_close(bench.namespaces[i]);
 }
 
@@ -43,6 +45,7 @@ static void start_workers(void)
 
 	bench.main_thread = pthread_self();
 	bench.running = threads;
+	bench.unfinished = threads;
 	pthread_barrier_init(&bench.barrier, NULL, threads + 1);
 	for (i = 0; i < threads; i++) {
 		struct worker *w = &bench.workers[i];
@@ -63,33 +66,47 @@ static void start_workers(void)
 	}
 }
 
-/* Returns the signal that came first, or 0 at @deadline. */
-static int wait_until(const sigset_t *signals, uint64_t deadline)
+/* Returns a user's signal, SIGUSR1 once *@threads is 0, or 0 at @deadline. */
+static int wait_until(const sigset_t *signals, const unsigned int *threads, uint64_t deadline)
 {
 	uint64_t now;
 
-	while ((now = now_ns()) < deadline) {
-		struct timespec left = {
-			.tv_sec = (deadline - now) / NSEC_PER_SEC,
-			.tv_nsec = (deadline - now) % NSEC_PER_SEC,
-		};
-		int signal = sigtimedwait(signals, NULL, &left);
+	while (load_shared(*threads) && (now = now_ns()) < deadline) {
+		uint64_t ns = MIN(deadline - now, NSEC_PER_SEC - 1);
+		int signal = sigtimedwait(signals, NULL, &(struct timespec) { .tv_nsec = ns });
 
-		/* The last worker to finish sends SIGUSR1. */
-		if (signal > 0 && (signal != SIGUSR1 || !load_shared(bench.running)))
+		if (signal > 0 && signal != SIGUSR1)
 			return signal;
 	}
-	return 0;
+	return load_shared(*threads) ? 0 : SIGUSR1;
+}
+
+/* Wait for the last I/Os, the flush and the read-back. Returns false if a signal cut that short. */
+static bool wind_down(const sigset_t *signals)
+{
+	sigset_t impatient = *signals;
+	bool complete;
+
+	store_shared(bench.stop, true);
+	complete = wait_until(signals, &bench.unfinished, UINT64_MAX) == SIGUSR1;
+	if (!complete) {
+		store_shared(bench.abandon, true);
+		/* If the drive hangs, one more signal ends the process. */
+		sigdelset(&impatient, SIGUSR1);
+		pthread_sigmask(SIG_UNBLOCK, &impatient, NULL);
+	}
+	join_workers();
+	return complete;
 }
 
 static void keep_time(const sigset_t *signals)
 {
+	struct counters last = sum_counters(&bench);
 	uint64_t start = now_ns(), last_report = start;
-	struct counters last = {};
 	unsigned int second;
 
 	for (second = 1; ; second++) {
-		int signal = wait_until(signals, start + second * NSEC_PER_SEC);
+		int signal = wait_until(signals, &bench.running, start + second * NSEC_PER_SEC);
 		uint64_t now = now_ns();
 
 		if (signal) {
@@ -113,7 +130,7 @@ int main(int argc, char **argv)
 {
 	const char *failure;
 	sigset_t signals;
-	bool saved;
+	bool complete, saved;
 
 	setlinebuf(stdout);
 	bench.lines = stdout;
@@ -130,21 +147,19 @@ int main(int argc, char **argv)
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGHUP);
+	sigaddset(&signals, SIGPIPE);
 	sigaddset(&signals, SIGUSR1);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 	start_workers();
 	keep_time(&signals);
-	store_shared(bench.stop, true);
-
-	/* Reading back can take long, so a second Ctrl-C ends it. */
-	sigdelset(&signals, SIGUSR1);
-	if (bench.options.verify)
-		pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
-	join_workers();
+	complete = wind_down(&signals);
 
 	report_end(&bench);
 	saved = write_json(&bench);
 	failure = first_failure();
+	if (!failure && !complete && bench.options.verify && writes(&bench.options))
+		failure = "interrupted before all that was written had been read back";
 	if (failure)
 		fprintf(stderr, "ngbench: %s\n", failure);
 	return failure || !saved ? EXIT_IO_FAILED : EXIT_SUCCESS;

@@ -282,7 +282,7 @@ void parse_options(struct options *o, int argc, char **argv)
 		.depth = 128, .submit_batch = 32, .complete_batch = 32, .threads = 1,
 		.io_bytes = 4096, .polled = true, .fixed_buffers = true, .register_files = true,
 		.register_ring = true, .direct = true, .defer_taskrun = true,
-		.seed = arc4random(),
+		.seed = arc4random(), .nonce = arc4random(),
 	};
 	while ((id = getopt_long(argc, argv, "d:s:c:b:n:r:T:p:B:F:X:O:t:P:R:u:a:S:N:h",
 				 long_options, NULL)) != -1) {

@@ -37,9 +37,7 @@ void report_start(const struct bench *bench)
 			w->regions[0].info->path, w->nr_regions,
 			o->numa ? w->regions[0].info->numa_node : -1);
 	fprintf(out, "polled=%d, fixedbufs=%d, register_files=%d, buffered=%d, QD=%u\n", o->polled,
-		o->fixed_buffers, o->register_files,
-		!o->direct && o->engine != NGPOLL_ENGINE_URING_CMD && o->engine != NGPOLL_ENGINE_VFIO,
-		o->depth);
+		o->fixed_buffers, o->register_files, uses_page_cache(o), o->depth);
 	fprintf(out, "Engine=%s, driver=%s, seed=%" PRIu64 "\n", ngpoll_engine_name(o->engine),
 		*bench->workers->regions->info->driver ? bench->workers->regions->info->driver : "none",
 		o->seed);
@@ -55,18 +53,25 @@ static void print_iops(FILE *out, uint64_t iops)
 		fprintf(out, "IOPS=%" PRIu64, iops);
 }
 
-void report_second(struct bench *bench, struct counters *last, uint64_t elapsed_ns)
+struct counters sum_counters(const struct bench *bench)
 {
-	struct counters now = {};
-	FILE *out = bench->lines;
-	uint64_t iops, mib, calls;
+	struct counters sum = {};
 	struct worker *w;
 
 	for_each_worker(w, bench) {
-		now.submitted += load_shared(w->live.submitted);
-		now.completed += load_shared(w->live.completed);
-		now.calls += load_shared(w->live.calls);
+		sum.submitted += load_shared(w->live.submitted);
+		sum.completed += load_shared(w->live.completed);
+		sum.calls += load_shared(w->live.calls);
 	}
+	return sum;
+}
+
+void report_second(struct bench *bench, struct counters *last, uint64_t elapsed_ns)
+{
+	struct counters now = sum_counters(bench);
+	FILE *out = bench->lines;
+	uint64_t iops, mib, calls;
+
 	iops = (double)(now.completed - last->completed) * NSEC_PER_SEC / elapsed_ns;
 	mib = iops * bench->options.io_bytes >> 20;
 	calls = MAX(now.calls - last->calls, 1);

@@ -13,7 +13,7 @@
 struct sector {
 	uint64_t offset;
 	uint64_t seed;
-	uint64_t generation;
+	uint64_t version;	/* the run's nonce above the unit's generation */
 	uint64_t noise[61];
 };
 
@@ -27,13 +27,19 @@ void fill_random(void *memory, size_t bytes, uint64_t seed)
 	}
 }
 
-static void make_sector(struct sector *sector, uint64_t offset, uint64_t seed, uint64_t generation)
+static void make_sector(struct sector *sector, uint64_t offset, uint64_t seed, uint64_t version)
 {
 	sector->offset = htole64(offset);
 	sector->seed = htole64(seed);
-	sector->generation = htole64(generation);
+	sector->version = htole64(version);
 	fill_random(sector->noise, sizeof(sector->noise),
-		    (offset + generation) ^ seed * 0x9e3779b97f4a7c15ULL);
+		    (offset + version) ^ seed * 0x9e3779b97f4a7c15ULL);
+}
+
+/* The nonce tells this run's data from that of an earlier run with the same seed. */
+static uint64_t version_of(const struct options *o, uint8_t generation)
+{
+	return (uint64_t)o->nonce << 8 | generation;
 }
 
 uint64_t verify_idle_unit(const struct region *region, uint64_t unit)
@@ -59,7 +65,7 @@ void verify_begin(const struct options *o, struct region *region, uint64_t unit,
 		region->history[unit] = region->history[unit] % GENERATION + 1;
 	for (i = 0; i < o->io_bytes / sizeof(*sector); i++, offset += sizeof(*sector)) {
 		if (io->op == NGPOLL_OP_WRITE)
-			make_sector(&sector[i], offset, o->seed, region->history[unit]);
+			make_sector(&sector[i], offset, o->seed, version_of(o, region->history[unit]));
 		else	/* A read that moves nothing must not pass on the buffer's old content. */
 			sector[i].offset = UINT64_MAX;
 	}
@@ -74,14 +80,14 @@ static const char *fault_of(const struct options *o, const struct sector *found,
 	struct sector claimed;
 
 	make_sector(&claimed, le64toh(found->offset), le64toh(found->seed),
-		    le64toh(found->generation));
+		    le64toh(found->version));
 	if (memcmp(found, &claimed, sizeof(claimed)))
 		return "is damaged, or was not written by ngbench --verify";
 	if (le64toh(found->offset) != offset)
 		return "was written for another place";
 	if ((generation || o->seed_given) && le64toh(found->seed) != o->seed)
 		return "is from a run with another seed";
-	if (generation && le64toh(found->generation) != generation)
+	if (generation && le64toh(found->version) != version_of(o, generation))
 		return "is from an older write";
 	return NULL;
 }

@@ -335,6 +335,12 @@ static void set_up(struct loop *l)
 	}
 }
 
+static void count_down(struct bench *bench, unsigned int *threads)
+{
+	if (!__atomic_sub_fetch(threads, 1, __ATOMIC_RELEASE))
+		pthread_kill(bench->main_thread, SIGUSR1);
+}
+
 void *worker_main(void *worker)
 {
 	struct worker *w = worker;
@@ -352,12 +358,14 @@ void *worker_main(void *worker)
 	if (!load_shared(bench->abandon))
 		run_workload(&l);
 	w->runtime_ns = now_ns() - start;
-	if (!__atomic_sub_fetch(&bench->running, 1, __ATOMIC_RELAXED))
-		pthread_kill(bench->main_thread, SIGUSR1);
+	count_down(bench, &bench->running);
 
+	if (writes(l.o) && w->succeeded[WRITES] && ngpoll_flush(w->queue))
+		give_up(&l, "%s", ngpoll_queue_error(w->queue));
 	if (l.o->verify && writes(l.o) && !load_shared(bench->abandon))
 		read_back(&l);
 	ngpoll_queue_destroy(w->queue);
+	count_down(bench, &bench->unfinished);
 	free(l.completions);
 	free(l.batch);
 	free(l.idle);

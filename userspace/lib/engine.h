@@ -73,6 +73,8 @@ struct engine {
 	/* The core has made sure that min <= max and min <= q->outstanding. */
 	int (*reap)(struct ngpoll_queue *q, struct ngpoll_completion *out, unsigned int min,
 		    unsigned int max);
+	/* The queue is idle. Returns what a completion's status would be. */
+	int (*flush)(struct ngpoll_queue *q, unsigned int target);
 };
 
 extern const struct engine ngpoll_uring_cmd_engine, ngpoll_uring_engine, ngpoll_nop_engine;
@@ -81,6 +83,8 @@ extern const struct engine ngpoll_libaio_engine, ngpoll_psync_engine, ngpoll_vfi
 /* open.c */
 int ngpoll_open_block(struct ngpoll_ns *ns, struct ngpoll_error *error);
 int ngpoll_open_generic(struct ngpoll_ns *ns, struct ngpoll_error *error);
+int ngpoll_flush_block(struct ngpoll_queue *q, unsigned int target);
+int ngpoll_flush_generic(struct ngpoll_queue *q, unsigned int target);
 int ngpoll_set_geometry(struct ngpoll_ns *ns, const struct nvme_id_ns *id,
 			struct ngpoll_error *error);
 

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <linux/capability.h>
 #include <nvme/util.h>
 #include <stdarg.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "error.h"
 
@@ -29,16 +32,25 @@ int ngpoll_fail_open(struct ngpoll_error *error, int code, const char *path)
 			   " Run as root, or give this user access with chown or setfacl." : "");
 }
 
+static bool may_lock_any_amount(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+	return !syscall(SYS_capget, &header, sets) && sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK);
+}
+
 int ngpoll_fail_pin(struct ngpoll_error *error, int code, size_t bytes)
 {
 	struct rlimit limit;
 
-	if (code != ENOMEM || getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur == RLIM_INFINITY)
+	if (code != ENOMEM || may_lock_any_amount() || getrlimit(RLIMIT_MEMLOCK, &limit) ||
+	    limit.rlim_cur == RLIM_INFINITY)
 		return ngpoll_fail(error, code, "cannot register %s of buffers: %s.", SIZE(bytes),
 				   strerror(code));
 	if (bytes > limit.rlim_cur)
 		return ngpoll_fail(error, code,
-				   "cannot register %s of buffers: the locked-memory limit is %s. Raise it (ulimit -l %zu for each thread), or lower the depth or the I/O size.",
+				   "cannot register %s of buffers: the locked-memory limit is %s. Raise it (ulimit -l %zu for each thread and, with vfio, each drive), or lower the depth or the I/O size.",
 				   SIZE(bytes), SIZE(limit.rlim_cur), howmany(bytes, 1024));
 	return ngpoll_fail(error, code,
 			   "cannot register %s of buffers: %s. The locked-memory limit, %s, covers all of this user's buffers together; raise it with ulimit -l.",

@@ -79,9 +79,12 @@ static int choose_namespace(const char *drive, struct ngpoll_location *where,
 	glob(GENERIC_NODES, GLOB_BRACE, NULL, &nodes);
 	for (i = 0; i < nodes.gl_pathc; i++) {
 		struct ngpoll_location candidate = {};
+		char parent[PATH_MAX], via_subsystem[PATH_MAX];
 
 		set_namespace(&candidate, nodes.gl_pathv[i]);
-		if (strcmp(candidate.ctrl_dir, where->ctrl_dir) ||
+		ngpoll_sysfs_follow(nodes.gl_pathv[i], "device", parent);
+		ngpoll_sysfs_follow(parent, basename(where->ctrl_dir), via_subsystem);
+		if ((strcmp(parent, where->ctrl_dir) && strcmp(via_subsystem, where->ctrl_dir)) ||
 		    (where->nsid && candidate.nsid != where->nsid))
 			continue;
 		ngpoll_list_add(names, sizeof(names), "%s", candidate.generic_node);

@@ -20,7 +20,7 @@ static int fail_huge_pages(struct ngpoll_queue *q, int code, size_t bytes)
 		return ngpoll_fail(&q->error, code, "cannot map %lld huge pages: %s.", need,
 				   strerror(code));
 	return ngpoll_fail(&q->error, code,
-			   "each queue needs %lld huge pages of 2 MiB, and %lld are free. Reserve more: sysctl vm.nr_hugepages=%lld",
+			   "each thread's queue needs %lld huge pages of 2 MiB, and %lld are free. For one more queue: sysctl vm.nr_hugepages=%lld",
 			   need, free, total + need - free);
 }
 

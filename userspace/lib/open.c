@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Opening a kernel driver's node, and learning its geometry and limits. */
+/* A kernel driver's node: opening it, learning its geometry and limits, and flushing it. */
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/nvme_ioctl.h>
@@ -71,13 +71,18 @@ static const char *why_no_polling(const struct ngpoll_location *where)
 {
 	long long intree_queues = ngpoll_sysfs_number("/sys/module/nvme/parameters", "poll_queues", 0);
 
-	if (!strcmp(where->driver, "ngpoll"))
-		return ngpoll_sysfs_number(where->ctrl_dir, "poll_queues", 0) ? NULL :
-		       "the drive has no polled queue. Load ngpoll with poll_queues=1 or more.";
+	if (!strcmp(where->driver, "ngpoll")) {
+		if (ngpoll_sysfs_number(where->ctrl_dir, "poll_queues", 0))
+			return NULL;
+		if (ngpoll_sysfs_number(where->ctrl_dir, "queue_count", 0) <= 2 &&
+		    ngpoll_sysfs_number("/sys/module/ngpoll/parameters", "poll_queues", 0))
+			return "the drive's only I/O queue is the one for interrupts.";
+		return "the drive has no polled queue. Load ngpoll with poll_queues=1 or more.";
+	}
 	if (ngpoll_sysfs_number(where->disk_dir, "queue/io_poll", *where->ctrl_dir && intree_queues))
 		return NULL;
 	if (!*where->ctrl_dir)
-		return "it is not on a device that can be polled. Use an NVMe drive.";
+		return "only an NVMe drive's own nodes are polled. Name one of those.";
 	return "the drive has no polled queue. Write 1 or more to /sys/module/nvme/parameters/poll_queues, and reset the controller.";
 }
 
@@ -168,4 +173,20 @@ int ngpoll_open_generic(struct ngpoll_ns *ns, struct ngpoll_error *error)
 				    disk_transfer_limit(where->disk_dir, "queue/max_hw_sectors_kb"));
 	ns->info.no_polling = why_no_polling(where);
 	return open_node(ns, where->generic_node, 0, error) ?: identify_namespace(ns, error);
+}
+
+int ngpoll_flush_block(struct ngpoll_queue *q, unsigned int target)
+{
+	int fd = q->namespaces[target]->fd;
+
+	return fdatasync(fd) ? -errno : -posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+}
+
+int ngpoll_flush_generic(struct ngpoll_queue *q, unsigned int target)
+{
+	const struct ngpoll_ns *ns = q->namespaces[target];
+	struct nvme_passthru_cmd cmd = { .opcode = nvme_cmd_flush, .nsid = ns->info.nsid };
+	int status = ioctl(ns->fd, NVME_IOCTL_IO_CMD, &cmd);
+
+	return status < 0 ? -errno : status;
 }

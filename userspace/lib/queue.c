@@ -214,3 +214,23 @@ int ngpoll_reap(struct ngpoll_queue *q, struct ngpoll_completion *completions, u
 		q->outstanding -= reaped;
 	return reaped;
 }
+
+int ngpoll_flush(struct ngpoll_queue *q)
+{
+	char text[128];
+	unsigned int i;
+
+	if (q->outstanding)
+		return ngpoll_fail(&q->error, EBUSY, "%u I/Os have not ended. Reap them first.",
+				   q->outstanding);
+	for (i = 0; q->engine->flush && i < q->nr_targets; i++) {
+		int status = q->engine->flush(q, i);
+
+		if (status)
+			return ngpoll_fail(&q->error, status < 0 ? -status : EIO,
+					   "%s: the flush failed with %s, so writes may be lost.",
+					   q->namespaces[i]->info.path,
+					   ngpoll_status_text(status, text, sizeof(text)));
+	}
+	return 0;
+}

@@ -8,7 +8,8 @@
 #include "engine.h"
 #include "sysfs.h"
 
-#define ADMIN_ENTRIES		16
+/* Some drives take only a multiple of 64. */
+#define ADMIN_ENTRIES		64
 #define ADMIN_TIMEOUT_NS	(60 * NSEC_PER_SEC)
 #define SHUTDOWN_TIMEOUT_NS	(60 * NSEC_PER_SEC)
 #define POLL_INTERVAL_US	100
@@ -77,30 +78,36 @@ static bool set_enabled(struct vfio_ctrl *ctrl, bool on)
 			 (NVME_CAP_TO(ctrl->cap) + 1) * NSEC_PER_SEC / 2);
 }
 
-static void kill_locked(struct vfio_ctrl *ctrl)
+static void kill_locked(struct vfio_ctrl *ctrl, int cause)
 {
-	if (ctrl->dead)
+	if (ctrl->death)
 		return;
 	set_enabled(ctrl, false);
 	ngpoll_vfio_set_master(&ctrl->dev, false);
 	/* The read's completion cannot pass the writes that the device posted earlier. */
 	ngpoll_vfio_read(&ctrl->dev, NVME_REG_CSTS);
-	__atomic_store_n(&ctrl->dead, true, __ATOMIC_RELEASE);
+	__atomic_store_n(&ctrl->death, cause, __ATOMIC_RELEASE);
 }
 
-static bool has_failed(const struct vfio_ctrl *ctrl)
+static int own_failure(const struct vfio_ctrl *ctrl)
 {
-	return NVME_CSTS_CFS(ngpoll_vfio_read(&ctrl->dev, NVME_REG_CSTS));
+	uint32_t csts = ngpoll_vfio_read(&ctrl->dev, NVME_REG_CSTS);
+
+	if (csts == ~0U)
+		return -ENODEV;
+	return NVME_CSTS_CFS(csts) ? -EIO : 0;
 }
 
-bool ngpoll_vfio_check(struct vfio_ctrl *ctrl, bool overdue)
+int ngpoll_vfio_check(struct vfio_ctrl *ctrl, int complaint)
 {
-	if (overdue || has_failed(ctrl)) {
+	int cause = own_failure(ctrl) ?: complaint;
+
+	if (cause) {
 		pthread_mutex_lock(&ctrl->lock);
-		kill_locked(ctrl);
+		kill_locked(ctrl, cause);
 		pthread_mutex_unlock(&ctrl->lock);
 	}
-	return __atomic_load_n(&ctrl->dead, __ATOMIC_ACQUIRE);
+	return __atomic_load_n(&ctrl->death, __ATOMIC_ACQUIRE);
 }
 
 /* One command at a time. Returns 0, an NVMe status or a negative errno. */
@@ -111,19 +118,19 @@ static int run_admin(struct vfio_ctrl *ctrl, struct hw_sqe sqe, uint32_t *result
 	const struct hw_cqe *cqe = &ctrl->admin->cq[index];
 	uint64_t deadline = now_ns() + ADMIN_TIMEOUT_NS;
 
-	if (ctrl->dead)
-		return -ENODEV;
+	if (ctrl->death)
+		return ctrl->death;
 	ctrl->admin_sent++;
 	hw_write_sqe(&ctrl->admin->sq[index], sqe);
 	hw_before_doorbell();
 	ngpoll_vfio_write(&ctrl->dev, doorbell_offset(ctrl, 0, false), next);
 
 	while (((tag = hw_read_tag(cqe)) & HW_PHASE) != phase) {
-		bool failed = has_failed(ctrl);
+		int cause = own_failure(ctrl) ?: now_ns() > deadline ? -ETIMEDOUT : 0;
 
-		if (failed || now_ns() > deadline) {
-			kill_locked(ctrl);
-			return failed ? -ENODEV : -ETIMEDOUT;
+		if (cause) {
+			kill_locked(ctrl, cause);
+			return cause;
 		}
 		usleep(POLL_INTERVAL_US);
 	}

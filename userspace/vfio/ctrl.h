@@ -19,7 +19,7 @@ struct vfio_ctrl {
 	uint32_t cc;
 	char *doorbells;
 	size_t doorbell_bytes;
-	bool dead;		/* read without the lock; once set, the device cannot reach memory */
+	int death;		/* an errno, read without the lock; then memory is out of reach */
 
 	pthread_mutex_t lock;	/* all below */
 	struct admin_memory *admin;
@@ -43,7 +43,10 @@ int ngpoll_vfio_create_queue(struct vfio_ctrl *ctrl, const struct vfio_rings *ri
 void ngpoll_vfio_delete_queue(struct vfio_ctrl *ctrl, unsigned int id);
 uint32_t *ngpoll_vfio_doorbell(const struct vfio_ctrl *ctrl, unsigned int id, bool completion);
 
-/* Kill the controller if @overdue, or if it has failed or gone. Returns whether it is dead. */
-bool ngpoll_vfio_check(struct vfio_ctrl *ctrl, bool overdue);
+/*
+ * Disable the controller if the caller has a @complaint, which is a negative
+ * errno, or if it has failed or gone. Returns why it is dead, or 0.
+ */
+int ngpoll_vfio_check(struct vfio_ctrl *ctrl, int complaint);
 
 #endif

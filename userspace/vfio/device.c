@@ -10,6 +10,7 @@
 #include "device.h"
 #include "sysfs.h"
 
+#define PCI_CLASS_BRIDGE	0x0604
 /* Above the interrupt window and the other ranges that platforms reserve below 4 GiB. */
 #define FIRST_IOVA	(4ULL << 30)
 /* Lets the IOMMU use huge pages for huge pages. */
@@ -32,7 +33,9 @@ static int fail_shared_group(const char *pci_dir, const char *group, struct ngpo
 	for (i = 0; i < members.gl_pathc; i++) {
 		const char *member = basename(members.gl_pathv[i]);
 
-		if (!strcmp(member, basename(pci_dir)))
+		/* VFIO does not mind bridges. */
+		if (!strcmp(member, basename(pci_dir)) ||
+		    ngpoll_sysfs_number(members.gl_pathv[i], "class", 0) >> 8 == PCI_CLASS_BRIDGE)
 			continue;
 		ngpoll_sysfs_link_name(members.gl_pathv[i], "driver", driver, sizeof(driver));
 		ngpoll_list_add(others, sizeof(others), "%s (%s)", member,
@@ -55,7 +58,7 @@ static int open_group(struct vfio_device *dev, const char *pci_dir, struct ngpol
 	dev->group = open(node, O_RDWR | O_CLOEXEC);
 	if (dev->group < 0 && errno == EBUSY)
 		return ngpoll_fail(error, EBUSY,
-				   "%s: its IOMMU group, %s, is already open, and takes one user at a time. Close the other (fuser %s).",
+				   "%s: its IOMMU group, %s, is already open. Name only one drive or namespace of a group, and end any other program that uses it (fuser %s).",
 				   address, group, node);
 	if (dev->group < 0)
 		return ngpoll_fail_open(error, errno, node);

@@ -28,7 +28,7 @@ struct qpair {
 	struct hw_sqe *sq, *sq_announced;
 	const struct hw_cqe *cq;
 	uint32_t *sq_doorbell, *cq_doorbell;
-	unsigned int empty_polls;
+	uint64_t empty_polls;
 	uint64_t silent_since;
 
 	/* The rest is cold. */
@@ -70,6 +70,14 @@ static noinline uint64_t fill_prp_list(struct poller *p, const struct qpair *qp,
 	return (uintptr_t)list + qp->iova_offset;
 }
 
+static __always_inline struct hw_sqe *next_entry(struct qpair *qp)
+{
+	struct hw_sqe *entry = qp->sq_next;
+
+	qp->sq_next = unlikely(entry + 1 == qp->sq_end) ? qp->sq : entry + 1;
+	return entry;
+}
+
 static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios, unsigned int count)
 {
 	const struct ngpoll_io *io, *end = ios + count;
@@ -81,7 +89,6 @@ static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios,
 		uint64_t first, second, last, prp2 = 0;
 		struct tracker *tracker = free;
 		size_t id = tracker - p->trackers;
-		struct hw_sqe *entry;
 		struct qpair *qp;
 
 		if (!target)
@@ -97,10 +104,7 @@ static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios,
 		free = tracker->link;
 		tracker->link = qp;
 		tracker->user_data = io->user_data;
-
-		entry = qp->sq_next;
-		qp->sq_next = unlikely(entry + 1 == qp->sq_end) ? qp->sq : entry + 1;
-		hw_write_sqe(entry, (struct hw_sqe) {
+		hw_write_sqe(next_entry(qp), (struct hw_sqe) {
 			.head = qp->head | id << 16 | io->op,
 			.prp1 = first,
 			.prp2 = prp2,
@@ -162,7 +166,8 @@ harvest(struct poller *p, struct qpair *qp, struct ngpoll_completion *out,
 
 		tracker = &trackers[(uint16_t)tag];
 		if (unlikely((uint16_t)tag >= depth || tracker->link != qp)) {
-			qp->unacknowledged++;
+			/* A drive that completes what it was not given cannot be trusted. */
+			ngpoll_vfio_check(qp->ctrl, -EPROTO);
 			break;
 		}
 		*out++ = (struct ngpoll_completion) {
@@ -189,11 +194,14 @@ handle_silence(struct poller *p, struct qpair *qp, struct ngpoll_completion *out
 {
 	uint64_t now = now_ns();
 	struct tracker *tracker;
+	int death;
 
 	if (qp->empty_polls == POLLS_PER_CLOCK_READ)
 		qp->silent_since = now;
-	if (now - qp->silent_since < SUSPICIOUS_SILENCE_NS ||
-	    !ngpoll_vfio_check(qp->ctrl, now - qp->silent_since > IO_TIMEOUT_NS))
+	if (now - qp->silent_since < SUSPICIOUS_SILENCE_NS)
+		return out;
+	death = ngpoll_vfio_check(qp->ctrl, now - qp->silent_since > IO_TIMEOUT_NS ? -ETIMEDOUT : 0);
+	if (!death)
 		return out;
 
 	out = harvest(p, qp, out, end);
@@ -202,7 +210,7 @@ handle_silence(struct poller *p, struct qpair *qp, struct ngpoll_completion *out
 			continue;
 		*out++ = (struct ngpoll_completion) {
 			.user_data = tracker->user_data,
-			.status = -ENODEV,
+			.status = death,
 		};
 		tracker->link = p->free;
 		p->free = tracker;
@@ -239,6 +247,22 @@ static int reap(struct ngpoll_queue *q, struct ngpoll_completion *first, unsigne
 	}
 	p->reap_first = qp;
 	return out - first;
+}
+
+static int flush(struct ngpoll_queue *q, unsigned int target)
+{
+	struct poller *p = to_poller(q);
+	struct tracker *tracker = p->free;
+	struct qpair *qp = &p->qpairs[target];
+	struct ngpoll_completion done;
+
+	p->free = tracker->link;
+	tracker->link = qp;
+	hw_write_sqe(next_entry(qp), (struct hw_sqe) {
+		.head = qp->head | hw_head(nvme_cmd_flush, tracker - p->trackers, 0),
+	});
+	reap(q, &done, 1, 1);
+	return done.status;
 }
 
 static struct vfio_rings ring_sizes(const struct ngpoll_queue *q, unsigned int target)
@@ -376,4 +400,5 @@ const struct engine ngpoll_vfio_engine = {
 	.prepare = prepare,
 	.submit = submit,
 	.reap = reap,
+	.flush = flush,
 };

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from . import Refusal
@@ -59,10 +59,31 @@ def _await(ready: Callable[[], bool], seconds: float) -> None:
         time.sleep(0.05)
 
 
+def _switch(drive: Drive, driver: str, release_claim: Callable[[], None]) -> None:
+    previous = drive.driver
+    override_file = drive.pci_dir / "driver_override"
+    override = attribute(override_file).replace("(null)", "")
+    try:
+        _detach(drive)
+        # An open disk keeps its name taken.
+        release_claim()
+        _attach(drive, driver)
+    except OSError as error:
+        if previous:
+            with suppress(OSError):
+                _attach(drive, previous)
+        override_file.write_text(override + "\n")
+        raise Refusal(
+            f"{driver} did not take {drive.address} ({error.strerror}); the kernel's log says "
+            f"why. The drive is now bound to {drive.driver or 'no driver'}."
+        ) from None
+    if driver == "nvme":
+        override_file.write_text("\n")
+
+
 def move(drive: Drive, driver: str) -> None:
     """Bind `drive` to `driver`. If that fails, the drive goes back to the driver that it had."""
-    previous = drive.driver
-    if previous == driver and drive.fact("state") != "dead":
+    if drive.driver == driver and drive.fact("state") != "dead":
         return
     if os.geteuid():
         raise Refusal(f"only root can move {drive.address} to another driver. Use sudo.")
@@ -72,27 +93,18 @@ def move(drive: Drive, driver: str) -> None:
             "firmware, and boot with intel_iommu=on on an Intel machine."
         )
 
-    override_file = drive.pci_dir / "driver_override"
-    override = attribute(override_file).replace("(null)", "")
-    with _uninterrupted():
-        with claim(drive):
-            _load(driver, drive)
-            override_file.write_text(driver)
-            if previous:
-                _detach(drive)
-        try:
-            _attach(drive, driver)
-        except OSError as error:
-            if previous:
-                with suppress(OSError):
-                    _attach(drive, previous)
-            override_file.write_text(override + "\n")
-            raise Refusal(
-                f"{driver} did not take {drive.address} ({error.strerror}); the kernel's log says "
-                f"why. The drive is now bound to {drive.driver or 'no driver'}."
-            ) from None
-        if driver == "nvme":
-            override_file.write_text("\n")
+    with ExitStack() as claimed:
+        claimed.enter_context(claim(drive))
+        _load(driver, drive)
+        with _uninterrupted():
+            _switch(drive, driver, release_claim=claimed.close)
+
+    # The in-tree driver starts the controller and finds its namespaces in the background.
     if driver == "nvme":
-        _await(lambda: drive.fact("state") == "live" or not drive.controller, READY_SECONDS)
+        _await(lambda: drive.fact("state") in ("live", "dead", ""), READY_SECONDS)
+        if drive.fact("state") != "live":
+            raise Refusal(
+                f"{drive.address} did not start under the in-tree driver; the kernel's log says "
+                "why."
+            )
         _await(lambda: bool(drive.generic_nodes), SCAN_SECONDS)

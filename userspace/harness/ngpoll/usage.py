@@ -6,7 +6,8 @@ import os
 import re
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from . import Refusal
@@ -44,6 +45,13 @@ def _lines(path: str | Path) -> list[str]:
         return []
 
 
+def _entries(directory: Path) -> list[Path]:
+    try:
+        return list(directory.iterdir())
+    except OSError:
+        return []
+
+
 def _unescape(field: str) -> str:
     return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)
 
@@ -75,18 +83,26 @@ def _stacked_devices(drive: Drive, nodes: Nodes) -> Iterator[str]:
             yield f"{node} is held by {backing.parent.parent.name}"
 
 
-def _files_of(process: Path) -> Iterator[str | Path]:
-    try:
-        descriptors = list((process / "fd").iterdir())
-    except OSError:
-        return
-    for descriptor in descriptors:
-        yield descriptor
-        # An io_uring keeps its registered files open after their descriptors are closed.
-        if os.path.realpath(descriptor).endswith("[io_uring]"):
-            for line in _lines(process / "fdinfo" / descriptor.name):
-                if match := re.fullmatch(r"\s*\d+: (?:/dev/|/)?([\w/]+)", line):
-                    yield Path("/dev", match[1])
+def _exports(nodes: Nodes) -> Iterator[str]:
+    for path in Path("/sys/kernel/config/nvmet/subsystems").glob("*/namespaces/*/device_path"):
+        if attribute(path.with_name("enable")) == "1" and (
+            node := _node_at(attribute(path), nodes)
+        ):
+            yield f"{node} is exported by the NVMe target {path.parents[2].name}"
+
+
+def _files_of(process: Path) -> Iterator[Path]:
+    """Only the files under /dev, since a stat of one on a dead network mount would hang."""
+    for descriptor in _entries(process / "fd"):
+        with suppress(OSError):
+            target = os.readlink(descriptor)
+            if target.startswith("/dev/"):
+                yield descriptor
+            # An io_uring keeps its registered files open after their descriptors are closed.
+            elif target.endswith("[io_uring]"):
+                for line in _lines(process / "fdinfo" / descriptor.name):
+                    if match := re.fullmatch(r"\s*\d+: (?:/dev/|/)?([\w/]+)", line):
+                        yield Path("/dev", match[1])
 
 
 def _processes(nodes: Nodes) -> Iterator[str]:
@@ -101,23 +117,37 @@ def users_of(drive: Drive) -> list[str]:
     nodes = _nodes(drive)
     if not nodes:
         return []
-    return [*_mounts(nodes), *_swaps(nodes), *_stacked_devices(drive, nodes), *_processes(nodes)]
+    found = (_mounts(nodes), _swaps(nodes), _stacked_devices(drive, nodes), _exports(nodes))
+    return [*chain(*found), *_processes(nodes)]
+
+
+def _open_alone(drive: Drive, node: str, nodes: Nodes) -> int:
+    """The kernel knows of users that this process cannot see, such as other containers'."""
+    if _node_at(node, nodes) != node:
+        raise Refusal(
+            f"cannot tell whether {drive.address} is in use: {node} is missing, or is another "
+            "device. Run this where /dev is the host's."
+        )
+    try:
+        return os.open(node, os.O_RDONLY | os.O_EXCL)
+    except OSError as error:
+        if error.errno != errno.EBUSY:
+            raise
+        raise Refusal(
+            f"{drive.address} is in use: the kernel holds {node} for a user that is not visible "
+            "here, such as a container or a storage pool. Release it first."
+        ) from None
 
 
 @contextmanager
 def claim(drive: Drive) -> Iterator[None]:
     """Refuse a drive in use, and keep its disks from being mounted until the block ends."""
-    users = users_of(drive)
+    if users := users_of(drive):
+        raise Refusal(f"{drive.address} is in use: {'; '.join(users)}. Release it first.")
+    nodes = _nodes(drive)
+    if drive.driver == "vfio-pci" and (group := drive.iommu_group):
+        os.close(_open_alone(drive, f"/dev/vfio/{group.name}", nodes))
     with ExitStack() as claims:
-        for disk in [] if users else drive.disks:
-            try:
-                claims.callback(os.close, os.open(f"/dev/{disk.name}", os.O_RDONLY | os.O_EXCL))
-            except OSError as error:
-                if error.errno == errno.EBUSY:
-                    users.append(
-                        f"the kernel holds /dev/{disk.name}, as it does for a mount in a "
-                        "container or a member of a pool"
-                    )
-        if users:
-            raise Refusal(f"{drive.address} is in use: {'; '.join(users)}. Release it first.")
+        for disk in drive.disks:
+            claims.callback(os.close, _open_alone(drive, f"/dev/{disk.name}", nodes))
         yield

@@ -156,4 +156,5 @@ const struct engine ngpoll_libaio_engine = {
 	.prepare = prepare,
 	.submit = submit,
 	.reap = reap,
+	.flush = ngpoll_flush_block,
 };

@@ -93,4 +93,5 @@ const struct engine ngpoll_psync_engine = {
 	.prepare = prepare,
 	.submit = submit,
 	.reap = reap,
+	.flush = ngpoll_flush_block,
 };

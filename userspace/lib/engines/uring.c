@@ -95,4 +95,5 @@ const struct engine ngpoll_uring_engine = {
 	.prepare = prepare,
 	.submit = ngpoll_ring_submit,
 	.reap = reap,
+	.flush = ngpoll_flush_block,
 };

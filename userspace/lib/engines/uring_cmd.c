@@ -68,4 +68,5 @@ const struct engine ngpoll_uring_cmd_engine = {
 	.prepare = prepare,
 	.submit = ngpoll_ring_submit,
 	.reap = reap,
+	.flush = ngpoll_flush_generic,
 };

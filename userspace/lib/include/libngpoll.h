@@ -145,6 +145,12 @@ int ngpoll_submit(struct ngpoll_queue *queue);
 int ngpoll_reap(struct ngpoll_queue *queue, struct ngpoll_completion *completions,
 		unsigned int min, unsigned int max);
 
+/*
+ * Make all completed writes durable, and drop them from the page cache. The
+ * queue must have nothing prepared or in flight. Returns 0 or a negative errno.
+ */
+int ngpoll_flush(struct ngpoll_queue *queue);
+
 /* Describe a completion's status in @text, and return @text. */
 const char *ngpoll_status_text(int status, char *text, size_t size);
 
