@@ -30,9 +30,9 @@ static int claim_address(const char *text)
 	unsigned int domain, bus, slot, function;
 	char extra;
 
-	if (sscanf(text, "%x:%x:%x.%x%c", &domain, &bus, &slot, &function, &extra) != 4) {
+	if (sscanf(text, "%x:%x:%x.%1u%c", &domain, &bus, &slot, &function, &extra) != 4) {
 		domain = 0;
-		if (sscanf(text, "%x:%x.%x%c", &bus, &slot, &function, &extra) != 3)
+		if (sscanf(text, "%x:%x.%1u%c", &bus, &slot, &function, &extra) != 3)
 			goto malformed;
 	}
 	if (bus <= 0xff && slot <= 0x1f && function <= 7)

@@ -4,6 +4,7 @@
 import json
 import re
 import shlex
+import struct
 import time
 
 from ngvm.drivers import load_script
@@ -48,6 +49,11 @@ class Rig(Guest):
         with self.image(drive, namespace).open("r+b") as image:
             image.seek(offset)
             image.write(data)
+
+    def partition(self, disk):
+        """Give the first drive one partition, of 8 MiB from 1 MiB on."""
+        self.store(446, struct.pack("<4xB3xII48xH", 0x83, 2048, 16384, 0xAA55))
+        self.run(f"blockdev --flushbufs --rereadpt {disk}")
 
     def read(self, path):
         return self.run(f"cat {path}").strip()

@@ -54,7 +54,7 @@ def test_a_drive_moves_through_all_three_drivers_with_its_data(guest, disk):
             "$disk is mounted on '/mnt/a b'",
         ),
         (
-            "addpart $disk 1 2048 16384; mkfs.ext4 -qF ${disk}p1; mount ${disk}p1 /mnt",
+            "mkfs.ext4 -qF ${disk}p1; mount ${disk}p1 /mnt",
             "umount /mnt",
             "$diskp1 is mounted on '/mnt'",
         ),
@@ -83,7 +83,10 @@ def test_a_drive_moves_through_all_three_drivers_with_its_data(guest, disk):
     ids=["mounted", "partition", "swap", "dm", "md", "loop", "open", "container"],
 )
 def test_a_drive_in_use_is_refused_and_its_user_is_named(guest, disk, use, release, named):
+    if "p1" in use:
+        guest.partition(disk)
     guest.run(f"disk={disk}; {use}")
+    guest.take_log()
     assert named.replace("$disk", disk) in refusal(guest, f"ngpoll bind {FIRST}")
     assert guest.driver_of(FIRST) == "nvme"
     guest.run(f"disk={disk}; {release}")

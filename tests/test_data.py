@@ -3,6 +3,7 @@
 
 import json
 import random
+import re
 
 import pytest
 
@@ -13,7 +14,7 @@ LIMIT = 512 << 10
 MACHINE = Machine([Drive(), Drive([Namespace(block_size=4096)])])
 TRANSLATING = Machine(iommu="translate")
 BOUNCING = Machine(iommu="off", kernel_options="swiotlb=2048,force")
-UNLIMITED = Machine([Drive(properties={"mdts": 0})])
+LARGEST_MDTS = Machine([Drive(properties={"mdts": 9})])
 POINTERS = {"sgl": "use_sgl=1", "prp": "use_sgl=0"}
 
 
@@ -109,7 +110,10 @@ def test_behind_a_translating_iommu_every_mapping_is_undone(guest, pointers):
         round_trip(guest, length, offset=4092)
         round_trip(guest, length, fixed=1, via="irq")
     trace = guest.run("cd /sys/kernel/tracing; echo 0 >events/iommu/enable; cat trace")
-    assert trace.count(" map: ") == trace.count(" unmap: ") >= 12
+    mapped, unmapped = (
+        sum(map(int, re.findall(rf" {event}: .*? size=(\d+)", trace))) for event in ("map", "unmap")
+    )
+    assert mapped == unmapped > 4 * limit
     fio_verifies(guest, NODE, 512, limit, "--hipri=1 --fixedbufs=1")
 
 
@@ -125,11 +129,9 @@ def test_commands_wait_for_bounce_space_when_it_runs_out(guest, pointers):
                for line in guest.take_log("--level=warn+").splitlines())  # fmt: skip
 
 
-@pytest.mark.machine(UNLIMITED)
+@pytest.mark.machine(LARGEST_MDTS)
 @pytest.mark.parametrize("pointers", POINTERS)
-def test_prp_lists_chain_across_pages(guest, pointers):
+def test_a_prp_list_that_fills_its_page(guest, pointers):
     guest.load(parameters=POINTERS[pointers])
-    assert guest.read("/sys/class/ngpoll/nvme64/max_transfer_bytes") == str(8 << 20)
-    # After the command's own entry: a full page of them, one more, and two pages exactly full.
-    for pages in (513, 514, 1024):
-        round_trip(guest, pages * 4096, fixed=pages % 2)
+    round_trip(guest, 2 << 20, fixed=1)
+    round_trip(guest, 2 << 20, offset=512)

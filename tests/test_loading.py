@@ -69,7 +69,7 @@ def test_twenty_loads_and_unloads_leave_a_clean_log(guest):
 
 def test_unloading_deletes_the_queues_and_shuts_the_drive_down(guest):
     guest.load(parameters=f"devices={FIRST}")
-    with guest.trace("pci_nvme_del_?q", "pci_nvme_mmio_shutdown_set") as events:
+    with guest.trace("pci_nvme_del_*", "pci_nvme_mmio_shutdown_set") as events:
         guest.unload()
     names = [event.split()[0] for event in events]
     assert names == ["pci_nvme_del_sq", "pci_nvme_del_cq"] * 3 + ["pci_nvme_mmio_shutdown_set"]

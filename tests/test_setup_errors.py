@@ -138,7 +138,8 @@ def test_an_ambiguous_name_lists_the_choices(guest):
 def test_writes_stay_off_a_mounted_disk_and_inside_a_partition(guest):
     guest.load("nvme")
     disk = guest.run(f"ngbench --describe {FIRST} | sed -n 's/block_node=//p'").strip()
-    guest.run(f"addpart {disk} 1 2048 16384; mkfs.ext4 -q {disk}p1; mount {disk}p1 /mnt")
+    guest.partition(disk)
+    guest.run(f"mkfs.ext4 -q {disk}p1; mount {disk}p1 /mnt")
     write = "ngbench --rw write --destroy-data --ios 10"
     for engine in ("uring_cmd", "uring"):
         assert f"will not write to {disk}" in guest.refusal(f"{write} --engine {engine} {FIRST}")
@@ -146,4 +147,4 @@ def test_writes_stay_off_a_mounted_disk_and_inside_a_partition(guest):
     assert "needs a whole NVMe namespace" in guest.refusal(f"{write} -u1 {disk}p1")
     assert "would overwrite a drive" in guest.refusal(f"ngbench --json {disk} {SECOND}/1")
     guest.run(f"{write} {disk}p1")
-    assert guest.stored(0, 2048 * 512) == bytes(2048 * 512)
+    assert guest.stored(512, 2047 * 512) == bytes(2047 * 512)
