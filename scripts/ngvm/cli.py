@@ -22,7 +22,7 @@ GUEST_FAILED = 125
 def parse_size(text: str) -> int:
     match = re.fullmatch(r"(\d+)\s*(?:([kmgt])i?)?b?", text.strip().lower())
     if not match:
-        raise ValueError(f"{text!r} is not a size; write it like 4096, 4k or 64MiB")
+        raise click.BadParameter(f"{text!r} is not a size; write it like 4096, 4k or 64MiB")
     return int(match[1]) << 10 * " kmgt".index(match[2] or " ")
 
 
@@ -47,9 +47,9 @@ def parse_drive(text: str) -> Drive:
         else:
             controller[key] = value
     if namespace.latency_ms and not namespace.null:
-        raise ValueError("latency_ms works only on a drive without data; add null")
+        raise click.BadParameter("latency_ms works only on a drive without data; add null")
     if namespace.image and count > 1:
-        raise ValueError("an image holds one namespace; leave out image or namespaces")
+        raise click.BadParameter("an image holds one namespace; leave out image or namespaces")
     return Drive([namespace] * count, controller)
 
 

@@ -90,7 +90,7 @@ def driver_name(text: str) -> str:
     name = text.lower().replace("_", "-")
     name = "vfio-pci" if name == "vfio" else name
     if name not in DRIVERS:
-        raise ValueError(f"{text!r} is not one of {', '.join(DRIVERS)}")
+        raise click.BadParameter(f"{text!r} is not one of {', '.join(DRIVERS)}")
     return name
 
 
