@@ -1,5 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
 obj-m := ngpoll.o
 ngpoll-y := $(addprefix module/, \
-	admin.o binding.o buffers.o ctrl.o dma.o effects.o io_queues.o ioctl.o lengths.o \
-	main.o nodes.o ns.o pci.o policy.o queue.o sync.o sysfs.o uring.o watchdog.o)
+	admin.o binding.o bounce.o buffers.o counters.o ctrl.o dma.o effects.o events.o identify.o \
+	io_queues.o ioctl.o lengths.o main.o nodes.o ns.o pci.o policy.o queue.o regs.o scatter.o \
+	sync.o sysfs.o uring.o watchdog.o)
+
+# What this kernel has is found by compiling, since stable backports move these interfaces.
+ccflags-y += -I$(obj)/module/compat
+probes := module/compat/probes.h
+targets += $(probes)
+clean-files += $(probes)
+
+quiet_cmd_probes = PROBE   $@
+      cmd_probes = mkdir -p $(@D); $(CONFIG_SHELL) $< $(KERNELRELEASE) \
+	$(CC) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) -include $(srctree)/include/linux/compiler_types.h \
+	$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) -DKBUILD_MODNAME='"probe"' >$@
+
+$(obj)/$(probes): $(src)/module/compat/probe.sh $(src)/module/compat/probes.c FORCE
+	$(call if_changed,probes)
+
+$(addprefix $(obj)/,$(ngpoll-y)): $(obj)/$(probes)

@@ -21,24 +21,27 @@ PYTEST := $(IN_ROOT) pytest -n auto --maxprocesses 8 --dist loadfile
 test:
 	$(PYTEST) -m 'not slow' $(ARGS)
 test-all:
-	$(PYTEST) $(ARGS)
+	$(PYTEST) --all-kernels $(ARGS)
 
 lint:
 	$(IN_ROOT) scripts/lint
 
 clean:
 	$(RM) -r build
-	$(RM) ngpoll.ko ngpoll.mod* *.o .*.o .*.cmd module/*.o module/.*.cmd Module.symvers modules.order
+	$(RM) ngpoll.ko ngpoll.mod* *.o .*.o .*.cmd module/*.o module/.*.cmd module/compat/probes.h \
+		module/compat/.*.cmd Module.symvers modules.order
 
 # What a guest runs. It is built in the Debian root, apart from the host's own build.
 guest-build: guest-module
 	$(MAKE) BUILD=build/guest tools guest-programs
 
 # Kbuild writes beside the sources, so it gets a tree of links to them.
-MODULE_TREE ?= build/guest/module
+GUEST_KERNEL ?= $(notdir $(wildcard /lib/modules/6.12.*))
+MODULE_TREE ?= build/guest/module-$(GUEST_KERNEL)
 guest-module:
-	mkdir -p $(MODULE_TREE)
+	mkdir -p $(MODULE_TREE)/module/compat
 	find $(MODULE_TREE) -xtype l -delete
-	find Kbuild module -name Kbuild -o -name '*.[ch]' | \
-		xargs -I{} sh -c 'mkdir -p $(MODULE_TREE)/$$(dirname {}); ln -sf $(CURDIR)/{} $(MODULE_TREE)/{}'
-	$(MAKE) -C /lib/modules/*/build M=$(CURDIR)/$(MODULE_TREE) modules
+	ln -sf $(CURDIR)/Kbuild $(MODULE_TREE)
+	ln -sf $(abspath $(filter-out %.mod.c,$(wildcard module/*.[ch]))) $(MODULE_TREE)/module
+	ln -sf $(abspath $(addprefix module/compat/,compat.h probe.sh probes.c)) $(MODULE_TREE)/module/compat
+	$(MAKE) -C /lib/modules/$(GUEST_KERNEL)/build M=$(CURDIR)/$(MODULE_TREE) modules

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The driver's own admin commands. Each returns 0, an NVMe status or a negative errno. */
+#include <linux/slab.h>
+
 #include "queue.h"
 
 /* @data is from kmalloc() and spans at most two pages, or is NULL. */
@@ -32,18 +34,54 @@ int ngpoll_identify(struct ngpoll_ctrl *ctrl, u8 cns, u32 nsid, u8 csi, void *da
 	return run_admin(ctrl, &sqe, data, NVME_IDENTIFY_DATA_SIZE, NULL);
 }
 
-/* Ask for @count I/O queue pairs. Unlike the others, returns how many there are, or an errno. */
-int ngpoll_request_queues(struct ngpoll_ctrl *ctrl, unsigned int count)
+int ngpoll_get_log(struct ngpoll_ctrl *ctrl, u8 page, u32 nsid, u8 csi, void *data, u32 len)
+{
+	struct nvme_command sqe = { .get_log_page = {
+		.opcode = nvme_admin_get_log_page,
+		.nsid = cpu_to_le32(nsid),
+		.lid = page,
+		.numdl = cpu_to_le16(len / sizeof(u32) - 1),
+		.csi = csi,
+	} };
+
+	return run_admin(ctrl, &sqe, data, len, NULL);
+}
+
+static int set_feature(struct ngpoll_ctrl *ctrl, u8 feature, u32 value, void *data, u32 len,
+		       u32 *result)
 {
 	struct nvme_command sqe = { .features = {
 		.opcode = nvme_admin_set_features,
-		.fid = cpu_to_le32(NVME_FEAT_NUM_QUEUES),
-		.dword11 = cpu_to_le32((count - 1) << 16 | (count - 1)),
+		.fid = cpu_to_le32(feature),
+		.dword11 = cpu_to_le32(value),
 	} };
+
+	return run_admin(ctrl, &sqe, data, len, result);
+}
+
+/* Turn on what every reset turns off. The driver can do without each of them. */
+void ngpoll_enable_features(struct ngpoll_ctrl *ctrl)
+{
+	struct nvme_feat_host_behavior *host __free(kfree) = kzalloc(sizeof(*host), GFP_KERNEL);
+	u32 events = le32_to_cpu(ctrl->id->oaes) & NVME_AEN_CFG_NS_ATTR;
+
+	if (events)
+		set_feature(ctrl, NVME_FEAT_ASYNC_EVENT, events, NULL, 0, NULL);
+	/* Without this, a drive hides the formats with longer protection information. */
+	if (host && le32_to_cpu(ctrl->id->ctratt) & NVME_CTRL_ATTR_ELBAS) {
+		host->lbafee = NVME_ENABLE_LBAFEE;
+		set_feature(ctrl, NVME_FEAT_HOST_BEHAVIOR, 0, host, sizeof(*host), NULL);
+	}
+}
+
+/* Ask for @count I/O queue pairs. Unlike the others, returns how many there are, or an errno. */
+int ngpoll_request_queues(struct ngpoll_ctrl *ctrl, unsigned int count)
+{
 	u32 granted;
 	int ret;
 
-	ret = run_admin(ctrl, &sqe, NULL, 0, &granted);
+	ret = set_feature(ctrl, NVME_FEAT_NUM_QUEUES, (count - 1) << 16 | (count - 1), NULL, 0,
+			  &granted);
 	if (ret)
 		return ret < 0 ? ret : -EIO;
 	return min3(count, (granted & 0xffff) + 1, (granted >> 16) + 1);

@@ -104,7 +104,8 @@ static void report_claim(const struct claim *claim, const struct pci_driver *dri
 
 	if (!pdev) {
 		pr_notice("there is no device at %04x:%02x:%02x.%u; \"ngpoll list\" shows the drives\n",
-			  claim->domain, claim->bus, PCI_SLOT(claim->devfn), PCI_FUNC(claim->devfn));
+			  claim->domain, claim->bus, PCI_SLOT(claim->devfn),
+			  PCI_FUNC(claim->devfn));
 		return;
 	}
 	scoped_guard(device, &pdev->dev) {

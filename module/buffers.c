@@ -1,200 +1,187 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <linux/compat.h>
 #include <linux/mm.h>
-#include <linux/sizes.h>
-#include <linux/slab.h>
 
 #include "buffers.h"
 
-#define SPARE_BYTES_PER_QUEUE	SZ_256K
-
-void ngpoll_spares_init(struct ngpoll_spares *spares, int node)
+/* A 32-bit program may leave anything in the upper half of an address field. */
+static void __user *user_pointer(u64 addr)
 {
-	spin_lock_init(&spares->lock);
-	spares->node = node;
+	return u64_to_user_ptr(in_compat_syscall() ? (u32)addr : addr);
 }
 
-static void scatter_free(struct ngpoll_scatter *scatter)
+/* Describe an ordinary buffer. cmd->len counts the vectors, if any, and becomes their bytes. */
+int ngpoll_buffer_import(struct ngpoll_cmd *cmd, u64 addr, bool vectored,
+			 struct ngpoll_user_data *data)
 {
-	kfree(scatter->list);
-	kvfree(scatter);
+	unsigned int direction = ngpoll_iter_direction(cmd);
+	ssize_t bytes;
+
+	if (!cmd->len)
+		return 0;
+	if (!vectored)
+		return import_ubuf(direction, user_pointer(addr), cmd->len, &data->iter);
+
+	data->many = data->few;
+	bytes = import_iovec(direction, user_pointer(addr), cmd->len, ARRAY_SIZE(data->few),
+			     &data->many, &data->iter);
+	if (bytes <= 0)
+		return bytes ?: -EINVAL;
+	cmd->len = bytes;
+	return 0;
 }
 
-static struct ngpoll_scatter *scatter_alloc(struct ngpoll_spares *spares, unsigned int capacity)
+/* List the next @len bytes of @iter in *@out, pinning them unless they are registered. */
+static int gather(struct ngpoll_scatter **out, struct ngpoll_spares *spares, struct iov_iter *iter,
+		  size_t len, unsigned int min_capacity)
 {
-	size_t list_size = ngpoll_list_size(capacity);
+	bool pins = iov_iter_extract_will_pin(iter);
 	struct ngpoll_scatter *scatter;
-	size_t size = struct_size(scatter, sg, capacity) + capacity * sizeof(struct page *);
+	unsigned int nr_pages, seen = 0;
 
-	scatter = kvmalloc_node(size, GFP_KERNEL_ACCOUNT, spares->node);
-	if (!scatter)
-		return NULL;
-	scatter->list = kmalloc_node(list_size, GFP_KERNEL_ACCOUNT | __GFP_NOWARN, spares->node);
-	if (!scatter->list) {
-		kvfree(scatter);
-		return NULL;
-	}
-	scatter->home = spares;
-	scatter->capacity = capacity;
-	scatter->footprint = kmalloc_size_roundup(size) + list_size;
-	scatter->pages = (struct page **)&scatter->sg[capacity];
-	return scatter;
-}
-
-static struct ngpoll_scatter *take_spare(struct ngpoll_spares *spares)
-{
-	struct ngpoll_scatter *scatter;
-
-	spin_lock(&spares->lock);
-	scatter = spares->first;
-	if (scatter) {
-		spares->first = scatter->next;
-		spares->bytes -= scatter->footprint;
-	}
-	spin_unlock(&spares->lock);
-	return scatter;
-}
-
-static bool keep_spare(struct ngpoll_scatter *scatter)
-{
-	struct ngpoll_spares *spares = scatter->home;
-	bool room;
-
-	spin_lock(&spares->lock);
-	room = spares->bytes + scatter->footprint <= SPARE_BYTES_PER_QUEUE;
-	if (room) {
-		scatter->next = spares->first;
-		spares->first = scatter;
-		spares->bytes += scatter->footprint;
-	}
-	spin_unlock(&spares->lock);
-	return room;
-}
-
-void ngpoll_spares_free(struct ngpoll_spares *spares)
-{
-	struct ngpoll_scatter *scatter;
-
-	while ((scatter = take_spare(spares)))
-		scatter_free(scatter);
-}
-
-/* Give the command an empty scatter list with room for @nr_pages. */
-static struct ngpoll_scatter *scatter_attach(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares,
-					     unsigned int nr_pages)
-{
-	struct ngpoll_scatter *scatter = take_spare(spares);
-
-	/* Replacing the small ones makes the spares converge on the load's largest size. */
-	if (scatter && scatter->capacity < nr_pages) {
-		scatter_free(scatter);
-		scatter = NULL;
-	}
-	if (!scatter)
-		scatter = scatter_alloc(spares, nr_pages);
-	if (!scatter)
-		return NULL;
-
-	sg_init_table(scatter->sg, nr_pages);
-	scatter->nr_segments = 0;
-	scatter->nr_pinned = 0;
-	cmd->scatter = scatter;
-	cmd->req->scatter = scatter;
-	cmd->req->hold = NGPOLL_HOLD_SCATTER;
-	return scatter;
-}
-
-static void scatter_append(struct ngpoll_scatter *scatter, struct page *page, size_t offset,
-			   size_t len)
-{
-	struct scatterlist *next = &scatter->sg[scatter->nr_segments];
-
-	if (scatter->nr_segments &&
-	    sg_phys(next - 1) + next[-1].length == page_to_phys(page) + offset) {
-		next[-1].length += len;
-		return;
-	}
-	sg_set_page(next, pfn_to_page(page_to_pfn(page) + PFN_DOWN(offset)), len,
-		    offset_in_page(offset));
-	scatter->nr_segments++;
-}
-
-int ngpoll_buffer_gather(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares,
-			 const struct iov_iter *iter)
-{
-	const struct bio_vec *bvec = iter->bvec;
-	size_t skip = iter->iov_offset;
-	struct ngpoll_scatter *scatter;
-	size_t left = cmd->len;
-
-	scatter = scatter_attach(cmd, spares,
-				 PFN_UP(offset_in_page(bvec->bv_offset + skip) + left));
+	iov_iter_truncate(iter, len);
+	nr_pages = iov_iter_npages(iter, INT_MAX);
+	scatter = ngpoll_scatter_get(spares, max(nr_pages, min_capacity));
+	*out = scatter;
 	if (!scatter)
 		return -ENOMEM;
+	scatter->device_writes = iov_iter_rw(iter) == READ;
 
-	/* The iterator's segment count runs to the registered buffer's end, so go by bytes. */
-	for (; left; bvec++, skip = 0) {
-		size_t len = min(left, bvec->bv_len - skip);
+	while (iov_iter_count(iter)) {
+		struct page **pages = &scatter->pages[seen];
+		size_t offset;
+		ssize_t bytes;
 
-		scatter_append(scatter, bvec->bv_page, bvec->bv_offset + skip, len);
-		left -= len;
+		bytes = iov_iter_extract_pages(iter, &pages, len, nr_pages - seen, 0, &offset);
+		if (bytes <= 0)
+			return bytes == -ENOMEM || bytes == -EINTR ? bytes : -EFAULT;
+		for (; bytes; offset = 0) {
+			size_t part = min_t(size_t, bytes, PAGE_SIZE - offset);
+
+			ngpoll_scatter_append(scatter, scatter->pages[seen++], offset, part);
+			bytes -= part;
+		}
+		if (pins)
+			scatter->nr_pinned = seen;
 	}
 	return 0;
 }
 
-static int pin_one_page(struct ngpoll_cmd *cmd, unsigned long addr, bool device_writes)
+/* Segments must be whole dwords. PRPs, unlike an SGL, also need them to meet at page boundaries. */
+static bool device_can_take(const struct ngpoll_scatter *scatter, bool sgl)
 {
+	unsigned int i, last = scatter->nr_segments - 1, seams = 0, ends = 0;
+
+	for (i = 0; i <= last; i++) {
+		const struct scatterlist *sg = &scatter->sg[i];
+
+		ends |= sg->offset | sg->length;
+		seams |= (i ? sg->offset : 0) | (i < last ? sg->offset + sg->length : 0);
+	}
+	return IS_ALIGNED(ends, 4) && (IS_ALIGNED(seams, NGPOLL_PAGE_SIZE) ||
+				       (sgl && scatter->nr_segments <= NGPOLL_MAX_SGL_DESCRIPTORS));
+}
+
+static int take_data(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares, struct iov_iter *iter)
+{
+	struct ngpoll_scatter **scatter = &cmd->req->scatter;
+	size_t size = round_up(cmd->len, 4);
+	/*
+	 * A drive that moves less than the buffer holds may take the PRP list for a
+	 * data page. A list of this capacity has that page to itself.
+	 */
+	unsigned int min_capacity = cmd->exact || cmd->len <= NGPOLL_PAGE_SIZE ? 0 :
+				    NGPOLL_MAX_SGL_DESCRIPTORS;
+	int ret = 0;
+
+	/*
+	 * Many admin commands move a structure of up to a page, of a size that only
+	 * the drive knows. So they always get a whole page to move it in.
+	 */
+	if (!cmd->ns)
+		size = max_t(size_t, size, NGPOLL_PAGE_SIZE);
+
+	*scatter = NULL;
+	cmd->req->hold = NGPOLL_HOLD_SCATTER;
+	if (cmd->len)
+		ret = gather(scatter, spares, iter, cmd->len, min_capacity);
+	if (ret || (size == cmd->len && device_can_take(*scatter, cmd->ns && cmd->ns->ctrl->sgl)))
+		return ret;
+
+	ret = ngpoll_bounce(scatter, spares, size, false);
+	if (ret)
+		return ret;
+	/* An SGL's length must be the transfer's, and may have to be whole dwords as well. */
+	(*scatter)->prps_only = size != cmd->len;
+	cmd->len = size;
+	return 0;
+}
+
+/* The command has one pointer for metadata, so that must be contiguous. */
+static int take_metadata(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares, u64 addr)
+{
+	struct ngpoll_scatter **scatter = &cmd->scatter->metadata;
+	size_t len = cmd->metadata_len;
+	struct iov_iter iter;
+	int ret;
+
+	ret = import_ubuf(ngpoll_iter_direction(cmd), user_pointer(addr), len, &iter) ?:
+	      gather(scatter, spares, &iter, len, 0);
+	if (ret || ((*scatter)->nr_segments == 1 && device_can_take(*scatter, false)))
+		return ret;
+	return ngpoll_bounce(scatter, spares, round_up(len, 4), true);
+}
+
+/* Take a checked command's buffers, whatever their shape. @data is unused if it has none. */
+int ngpoll_buffer_take(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares, struct iov_iter *data,
+		       u64 metadata_addr)
+{
+	int ret;
+
+	if (!cmd->len && (cmd->ns || !ngpoll_moves_data(cmd->sqe.common.opcode)))
+		return 0;
+	ret = take_data(cmd, spares, data);
+	if (ret)
+		return ret;
+	cmd->scatter = cmd->req->scatter;
+	return cmd->metadata_len ? take_metadata(cmd, spares, metadata_addr) : 0;
+}
+
+/* The short way, for an aligned buffer inside one page. */
+int ngpoll_buffer_pin_page(struct ngpoll_cmd *cmd, unsigned long addr)
+{
+	bool device_writes = ngpoll_iter_direction(cmd) == ITER_DEST;
 	int ret = pin_user_pages_fast(addr, 1, device_writes ? FOLL_WRITE : 0, &cmd->page);
 
 	if (ret != 1)
-		return ret ?: -EFAULT;
+		return ret == -ENOMEM || ret == -EINTR ? ret : -EFAULT;
 	cmd->offset = offset_in_page(addr);
 	cmd->req->page = cmd->page;
 	cmd->req->hold = device_writes ? NGPOLL_HOLD_DIRTY_PAGE : NGPOLL_HOLD_PAGE;
 	return 0;
 }
 
-/* Pin cmd->len bytes at @addr. The request must be released even if this fails. */
-int ngpoll_buffer_pin(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares, u64 addr)
+static void release_scatter(struct ngpoll_scatter *scatter)
 {
-	bool device_writes = ngpoll_direction(cmd->sqe.common.opcode) != DMA_TO_DEVICE;
-	size_t offset = offset_in_page(addr), left = cmd->len;
-	unsigned int i, nr_pages = PFN_UP(offset + left);
-	struct ngpoll_scatter *scatter;
-	int ret;
+	while (scatter) {
+		struct ngpoll_scatter *original = scatter->original;
 
-	if (nr_pages == 1 && ngpoll_fits_in_command(offset, left, false))
-		return pin_one_page(cmd, addr, device_writes);
-
-	scatter = scatter_attach(cmd, spares, nr_pages);
-	if (!scatter)
-		return -ENOMEM;
-	ret = pin_user_pages_fast(addr, nr_pages, device_writes ? FOLL_WRITE : 0, scatter->pages);
-	if (ret < 0)
-		return ret;
-	scatter->nr_pinned = ret;
-	scatter->dirty = device_writes;
-	if (ret < nr_pages)
-		return -EFAULT;
-
-	for (i = 0; i < nr_pages; i++, offset = 0) {
-		size_t len = min(left, PAGE_SIZE - offset);
-
-		scatter_append(scatter, scatter->pages[i], offset, len);
-		left -= len;
+		if (scatter->bounce)
+			ngpoll_bounce_end(scatter);
+		if (scatter->nr_pinned)
+			unpin_user_pages_dirty_lock(scatter->pages, scatter->nr_pinned,
+						    scatter->device_writes);
+		ngpoll_scatter_put(scatter);
+		scatter = original;
 	}
-	return 0;
 }
 
 void __ngpoll_buffer_release(struct ngpoll_request *req)
 {
-	struct ngpoll_scatter *scatter = req->scatter;
-
 	if (req->hold != NGPOLL_HOLD_SCATTER) {
 		unpin_user_pages_dirty_lock(&req->page, 1, req->hold == NGPOLL_HOLD_DIRTY_PAGE);
-		return;
+	} else if (req->scatter) {
+		release_scatter(req->scatter->metadata);
+		release_scatter(req->scatter);
 	}
-	if (scatter->nr_pinned)
-		unpin_user_pages_dirty_lock(scatter->pages, scatter->nr_pinned, scatter->dirty);
-	if (!keep_spare(scatter))
-		scatter_free(scatter);
 }

@@ -1,29 +1,34 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Finding the pages behind a user's buffer, and holding them until the command has ended. */
+/*
+ * Finding the pages behind a user's buffer, and holding them until the command
+ * has ended. After any of these calls, failed or not, the request must be released.
+ */
 #ifndef NGPOLL_BUFFERS_H
 #define NGPOLL_BUFFERS_H
 
 #include <linux/bvec.h>
-#include <linux/spinlock.h>
 #include <linux/uio.h>
 
 #include "dma.h"
 
-/* Used scatter lists, kept per queue so that a steady load never calls the allocator. */
-struct ngpoll_spares {
-	spinlock_t lock;	/* taken in process context only */
-	struct ngpoll_scatter *first;
-	size_t bytes;
-	int node;
+/* A user's buffer while a command is prepared. Start it zeroed, and kfree() @many afterwards. */
+struct ngpoll_user_data {
+	struct iov_iter iter;
+	struct iovec few[UIO_FASTIOV];
+	struct iovec *many;
 };
 
-void ngpoll_spares_init(struct ngpoll_spares *spares, int node);
-void ngpoll_spares_free(struct ngpoll_spares *spares);
-
-int ngpoll_buffer_pin(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares, u64 addr);
-int ngpoll_buffer_gather(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares,
-			 const struct iov_iter *iter);
+int ngpoll_buffer_import(struct ngpoll_cmd *cmd, u64 addr, bool vectored,
+			 struct ngpoll_user_data *data);
+int ngpoll_buffer_take(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares, struct iov_iter *data,
+		       u64 metadata_addr);
+int ngpoll_buffer_pin_page(struct ngpoll_cmd *cmd, unsigned long addr);
 void __ngpoll_buffer_release(struct ngpoll_request *req);
+
+/* bounce.c */
+int ngpoll_bounce(struct ngpoll_scatter **scatter, struct ngpoll_spares *spares, size_t size,
+		  bool contiguous);
+void ngpoll_bounce_end(struct ngpoll_scatter *scatter);
 
 static inline void ngpoll_buffer_init(struct ngpoll_cmd *cmd)
 {
@@ -31,20 +36,25 @@ static inline void ngpoll_buffer_init(struct ngpoll_cmd *cmd)
 	cmd->req->hold = NGPOLL_HOLD_NOTHING;
 }
 
-/* Use cmd->len bytes of a buffer that io_uring keeps pinned for the request's lifetime. */
-static inline int ngpoll_buffer_borrow(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares,
-				       const struct iov_iter *iter, bool sgl)
+static inline unsigned int ngpoll_iter_direction(const struct ngpoll_cmd *cmd)
+{
+	return (cmd->sqe.common.opcode & 3) == 1 ? ITER_SOURCE : ITER_DEST;
+}
+
+/*
+ * Use a buffer that io_uring keeps pinned for the request's lifetime, if the
+ * command alone can describe it. The caller has checked its alignment.
+ */
+static inline bool ngpoll_buffer_borrow(struct ngpoll_cmd *cmd, const struct iov_iter *iter,
+					bool sgl)
 {
 	const struct bio_vec *bvec = iter->bvec;
 	size_t offset = bvec->bv_offset + iter->iov_offset;
 
-	if (unlikely(iter->iov_offset + cmd->len > bvec->bv_len ||
-		     !ngpoll_fits_in_command(offset, cmd->len, sgl)))
-		return ngpoll_buffer_gather(cmd, spares, iter);
-
 	cmd->page = bvec->bv_page;
 	cmd->offset = offset;
-	return 0;
+	return likely(iter->iov_offset + cmd->len <= bvec->bv_len && IS_ALIGNED(offset, 4) &&
+		      ngpoll_fits_in_command(offset, cmd->len, sgl));
 }
 
 /* May sleep, so it is the submitter's job and not the reaper's. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What a front end hands to a queue, and what it gets back. */
+/* What a front end hands to a queue. */
 #ifndef NGPOLL_CMD_H
 #define NGPOLL_CMD_H
 
@@ -13,42 +13,16 @@
 #define NGPOLL_PAGE_SHIFT	12
 #define NGPOLL_PAGE_SIZE	BIT(NGPOLL_PAGE_SHIFT)
 
-struct ngpoll_scatter;
-
-enum ngpoll_hold {
-	NGPOLL_HOLD_NOTHING,
-	NGPOLL_HOLD_PAGE,	/* a pin on a page that the device only reads */
-	NGPOLL_HOLD_DIRTY_PAGE,	/* a pin on a page that the device writes */
-	NGPOLL_HOLD_SCATTER,
-};
-
-/*
- * The submitter's record of a command, small enough for an io_uring command's
- * private area. From submission until it ends, only the queue may write to it.
- */
-struct ngpoll_request {
-	u64 result;
-	union {
-		struct ngpoll_queue *queue;	/* while it runs */
-		struct ngpoll_request *next;	/* in the list that a poll returns */
-	};
-	union {
-		struct page *page;
-		struct ngpoll_scatter *scatter;
-	};
-	int status;	/* 0, a positive NVMe status or a negative errno */
-	u8 hold;
-	bool ended;	/* for the front end's own use */
-};
-
-/* Called with the queue's lock held, in any context. The device has let go of the memory. */
-typedef void (*ngpoll_end_fn)(struct ngpoll_request *req);
+/* Only for the driver's own Asynchronous Event Request. */
+#define NGPOLL_NO_TIMEOUT	U32_MAX
 
 /* A command on its way to a slot. The queue copies it, so it may be on the stack. */
 struct ngpoll_cmd {
 	struct nvme_command sqe;	/* without command ID and pointers */
 
 	u32 len;
+	u32 metadata_len;		/* the metadata hangs on @scatter */
+	bool exact;			/* the drive is known to move @len bytes */
 	u32 offset;
 	struct page *page;		/* physically contiguous data, or */
 	struct ngpoll_scatter *scatter;	/* data that needs a descriptor list */
@@ -64,6 +38,11 @@ struct ngpoll_cmd {
 };
 
 /* An opcode's two low bits give the direction of its data. */
+static inline bool ngpoll_moves_data(u8 opcode)
+{
+	return opcode & 3;
+}
+
 static inline enum dma_data_direction ngpoll_direction(u8 opcode)
 {
 	static const u8 directions[] = {
@@ -103,6 +82,17 @@ static __always_inline u64 ngpoll_cmd_from_passthru(struct ngpoll_cmd *cmd, cons
 
 	cmd->timeout_ms = READ_ONCE(src->timeout_ms);
 	cmd->len = likely(addr) ? READ_ONCE(src->data_len) : 0;
+	cmd->metadata_len = READ_ONCE(src->metadata_len);
+	return addr;
+}
+
+/* Returns the address of the user's metadata. Without data, there is no metadata either. */
+static inline u64 ngpoll_cmd_metadata(struct ngpoll_cmd *cmd, const void *passthru)
+{
+	u64 addr = READ_ONCE(((const struct nvme_uring_cmd *)passthru)->metadata);
+
+	if (!addr || !cmd->len)
+		cmd->metadata_len = 0;
 	return addr;
 }
 

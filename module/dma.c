@@ -4,8 +4,6 @@
 #include "dma.h"
 
 #define PRPS_PER_PAGE		(NGPOLL_PAGE_SIZE / sizeof(__le64))
-/* Drives are known to take an SGL segment of one page; longer buffers go by PRPs. */
-#define MAX_SGL_DESCRIPTORS	(NGPOLL_PAGE_SIZE / sizeof(struct nvme_sgl_desc))
 
 /* The last entry of each full page of a PRP list is spent on the link to the next. */
 static size_t prp_list_len(unsigned int nr_entries)
@@ -20,9 +18,9 @@ static size_t prp_list_len(unsigned int nr_entries)
 size_t ngpoll_list_size(unsigned int nr_pages)
 {
 	size_t prp = prp_list_len(nr_pages << (PAGE_SHIFT - NGPOLL_PAGE_SHIFT));
-	size_t sgl = min_t(size_t, nr_pages, MAX_SGL_DESCRIPTORS) * sizeof(struct nvme_sgl_desc);
+	size_t descriptors = min_t(size_t, nr_pages, NGPOLL_MAX_SGL_DESCRIPTORS);
 
-	return roundup_pow_of_two(max(prp, sgl));
+	return roundup_pow_of_two(max(prp, descriptors * sizeof(struct nvme_sgl_desc)));
 }
 
 static int map_list(struct device *dev, struct ngpoll_scatter *scatter, size_t len)
@@ -43,7 +41,8 @@ static int describe_sgl(struct device *dev, struct ngpoll_scatter *scatter, int 
 
 	sqe->flags = NVME_CMD_SGL_METABUF;
 	for_each_sg(scatter->sg, sg, nr_mapped, i)
-		ngpoll_sgl_set(&desc[i], sg_dma_address(sg), sg_dma_len(sg), NVME_SGL_FMT_DATA_DESC);
+		ngpoll_sgl_set(&desc[i], sg_dma_address(sg), sg_dma_len(sg),
+			       NVME_SGL_FMT_DATA_DESC);
 	if (nr_mapped == 1)
 		return 0;
 
@@ -64,7 +63,7 @@ static dma_addr_t next_prp(struct scatterlist **sg, dma_addr_t addr)
 	return sg_dma_address(*sg);
 }
 
-/* The buffer is virtually contiguous, so its segments meet only at page boundaries. */
+/* A buffer whose segments do not meet at page boundaries never gets here. */
 static int describe_prps(struct device *dev, struct ngpoll_scatter *scatter, u32 len,
 			 struct nvme_common_command *sqe)
 {
@@ -100,6 +99,27 @@ static int describe_prps(struct device *dev, struct ngpoll_scatter *scatter, u32
 	return 0;
 }
 
+static void unmap_data(struct device *dev, const struct ngpoll_mapping *map)
+{
+	struct ngpoll_scatter *scatter = map->scatter;
+
+	if (scatter->list_len)
+		dma_unmap_single(dev, scatter->list_addr, scatter->list_len, DMA_TO_DEVICE);
+	dma_unmap_sg(dev, scatter->sg, scatter->nr_segments, map->dir);
+}
+
+/* Metadata is always one segment. */
+static int map_metadata(struct device *dev, const struct ngpoll_mapping *map,
+			struct nvme_common_command *sqe)
+{
+	struct scatterlist *sg = map->scatter->metadata->sg;
+
+	if (!dma_map_sg_attrs(dev, sg, 1, map->dir, DMA_ATTR_NO_WARN))
+		return -ENOMEM;
+	sqe->metadata = cpu_to_le64(sg_dma_address(sg));
+	return 0;
+}
+
 int ngpoll_dma_map_scatter(struct device *dev, struct ngpoll_mapping *map,
 			   struct nvme_common_command *sqe, bool sgl)
 {
@@ -112,20 +132,20 @@ int ngpoll_dma_map_scatter(struct device *dev, struct ngpoll_mapping *map,
 		return -ENOMEM;
 
 	scatter->list_len = 0;
-	if (sgl && nr_mapped <= MAX_SGL_DESCRIPTORS)
+	if (sgl && !scatter->prps_only && nr_mapped <= NGPOLL_MAX_SGL_DESCRIPTORS)
 		ret = describe_sgl(dev, scatter, nr_mapped, sqe);
 	else
 		ret = describe_prps(dev, scatter, map->len, sqe);
+	if (!ret && scatter->metadata)
+		ret = map_metadata(dev, map, sqe);
 	if (ret)
-		ngpoll_dma_unmap_scatter(dev, map);
+		unmap_data(dev, map);
 	return ret;
 }
 
 void ngpoll_dma_unmap_scatter(struct device *dev, const struct ngpoll_mapping *map)
 {
-	struct ngpoll_scatter *scatter = map->scatter;
-
-	if (scatter->list_len)
-		dma_unmap_single(dev, scatter->list_addr, scatter->list_len, DMA_TO_DEVICE);
-	dma_unmap_sg(dev, scatter->sg, scatter->nr_segments, map->dir);
+	if (map->scatter->metadata)
+		dma_unmap_sg(dev, map->scatter->metadata->sg, 1, map->dir);
+	unmap_data(dev, map);
 }

@@ -4,31 +4,12 @@
 #define NGPOLL_DMA_H
 
 #include <linux/dma-mapping.h>
-#include <linux/scatterlist.h>
 
 #include "cmd.h"
+#include "scatter.h"
 
-/*
- * Data that the command's own pointers cannot describe. It is plain memory,
- * mapped only while the command has a slot, so it may outlive the device.
- */
-struct ngpoll_scatter {
-	struct ngpoll_scatter *next;
-	struct ngpoll_spares *home;
-	size_t footprint;
-	unsigned int capacity;		/* in pages */
-
-	struct page **pages;
-	unsigned int nr_pinned;
-	bool dirty;
-
-	void *list;			/* PRP entries or SGL descriptors */
-	dma_addr_t list_addr;
-	unsigned int list_len;		/* 0 while the list is not mapped */
-
-	unsigned int nr_segments;
-	struct scatterlist sg[];
-};
+/* Drives are known to take an SGL segment of one page; longer buffers go by PRPs. */
+#define NGPOLL_MAX_SGL_DESCRIPTORS	(NGPOLL_PAGE_SIZE / sizeof(struct nvme_sgl_desc))
 
 /* What a slot must know to take the memory back from the device. */
 struct ngpoll_mapping {
@@ -74,7 +55,9 @@ static __always_inline int ngpoll_dma_map(struct device *dev, struct ngpoll_mapp
 	if (unlikely(!cmd->len))
 		return 0;
 	if (unlikely(cmd->scatter)) {
-		*map = (struct ngpoll_mapping) { .scatter = cmd->scatter, .len = cmd->len, .dir = dir };
+		*map = (struct ngpoll_mapping) {
+			.scatter = cmd->scatter, .len = cmd->len, .dir = dir,
+		};
 		return ngpoll_dma_map_scatter(dev, map, sqe, caps & NGPOLL_DMA_SGL);
 	}
 

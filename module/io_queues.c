@@ -127,12 +127,28 @@ int ngpoll_io_queues_create(struct ngpoll_ctrl *ctrl)
 	for (i = 1; i < total && !ret; i++)
 		ret = add_queue(ctrl, i <= nr_polled ? NGPOLL_NO_VECTOR : i - nr_polled + 1);
 	if (ret)
-		dev_warn(&ctrl->dev, "could not create queue %d (%d); going on with fewer\n", i, ret);
+		dev_warn(&ctrl->dev, "could not create queue %d (%d); going on with fewer\n", i,
+			 ret);
 	if (ctrl->nr_poll_queues < ngpoll_params.poll_queues)
 		dev_notice(&ctrl->dev, "poll_queues=%u, but the drive has room for only %u\n",
 			   ngpoll_params.poll_queues, ctrl->nr_poll_queues);
 
 	route_interrupts(ctrl);
 	route_polling(ctrl);
+	return 0;
+}
+
+/* After a reset. Open files and CPUs keep their queues, so the drive must give all of them back. */
+int ngpoll_io_queues_recreate(struct ngpoll_ctrl *ctrl)
+{
+	int ret = ngpoll_request_queues(ctrl, ctrl->nr_io_queues);
+	struct ngpoll_queue *q;
+	unsigned int i;
+
+	if (ret < 0)
+		return ret;
+	ngpoll_for_each_io_queue(ctrl, i, q)
+		if (ngpoll_create_hw_queue(q))
+			return -EIO;
 	return 0;
 }

@@ -5,78 +5,144 @@
 #include "policy.h"
 #include "queue.h"
 
-static int run_user_cmd(struct ngpoll_cmd *cmd, u64 addr)
+/* On i386 the structure has no padding at its end, and so the call has another number. */
+#define USER_IO_SIZE		offsetofend(struct nvme_user_io, appmask)
+#define IOCTL_SUBMIT_IO_I386	_IOC(_IOC_WRITE, 'N', _IOC_NR(NVME_IOCTL_SUBMIT_IO), USER_IO_SIZE)
+
+static int run(struct ngpoll_cmd *cmd, u64 addr, u64 metadata_addr, bool vectored)
 {
 	struct ngpoll_ctrl *ctrl = cmd->file->ctrl;
-	struct ngpoll_queue *q;
+	struct ngpoll_queue *q = cmd->ns ? ctrl->routes[raw_smp_processor_id()].irq : ctrl->admin;
+	struct ngpoll_user_data data = {};
 	int ret;
 
-	ret = cmd->ns ? ngpoll_policy_io(cmd, addr) : ngpoll_policy_admin(cmd, addr);
-	if (ret)
-		return ret;
-
-	q = cmd->ns ? ctrl->routes[raw_smp_processor_id()].irq : ctrl->admin;
 	ngpoll_buffer_init(cmd);
-	if (cmd->len)
-		ret = ngpoll_buffer_pin(cmd, &q->spares, addr);
+	ret = ngpoll_buffer_import(cmd, addr, vectored, &data) ?: ngpoll_policy_check(cmd) ?:
+	      ngpoll_buffer_take(cmd, &q->spares, &data.iter, metadata_addr);
+	kfree(data.many);
 	if (!ret)
 		ret = cmd->ns ? ngpoll_execute(q, cmd) : ngpoll_execute_admin(ctrl, cmd);
 	ngpoll_buffer_release(cmd->req);
 	return ret;
 }
 
-static int passthru(struct ngpoll_file *file, struct ngpoll_ns *ns,
-		    struct nvme_passthru_cmd __user *argp)
+static int passthru(struct ngpoll_file *file, struct ngpoll_ns *ns, unsigned int request,
+		    void __user *argp)
 {
+	struct nvme_passthru_cmd64 __user *wide = argp;
+	struct nvme_passthru_cmd __user *narrow = argp;
 	struct ngpoll_request req = {};
 	struct ngpoll_cmd cmd = { .file = file, .ns = ns, .req = &req };
-	struct nvme_passthru_cmd ucmd;
-	int ret;
-
-	if (copy_from_user(&ucmd, argp, sizeof(ucmd)))
-		return -EFAULT;
-	ret = run_user_cmd(&cmd, ngpoll_cmd_from_passthru(&cmd, &ucmd));
-	if (ret >= 0 && put_user(req.result, &argp->result))
-		return -EFAULT;
-	return ret;
-}
-
-static int passthru64(struct ngpoll_file *file, struct ngpoll_ns *ns,
-		      struct nvme_passthru_cmd64 __user *argp)
-{
-	struct ngpoll_request req = {};
-	struct ngpoll_cmd cmd = { .file = file, .ns = ns, .req = &req };
+	bool is_wide = _IOC_SIZE(request) == sizeof(*wide);
 	struct nvme_passthru_cmd64 ucmd;
-	int ret;
+	int status;
+	u64 addr;
 
-	if (copy_from_user(&ucmd, argp, sizeof(ucmd)))
+	if (copy_from_user(&ucmd, argp, is_wide ? sizeof(*wide) : sizeof(*narrow)))
 		return -EFAULT;
-	ret = run_user_cmd(&cmd, ngpoll_cmd_from_passthru(&cmd, &ucmd));
-	if (ret >= 0 && put_user(req.result, &argp->result))
-		return -EFAULT;
-	return ret;
+	addr = ngpoll_cmd_from_passthru(&cmd, &ucmd);
+	status = run(&cmd, addr, ngpoll_cmd_metadata(&cmd, &ucmd),
+		     request == NVME_IOCTL_IO64_CMD_VEC);
+	if (status < 0)
+		return status;
+	if (is_wide)
+		return put_user(req.result, &wide->result) ?: status;
+	return put_user(req.result, &narrow->result) ?: status;
 }
 
-long ngpoll_ioctl(struct file *filp, unsigned int request, unsigned long arg)
+/* The oldest call gives no lengths: the buffers are as long as the command says. */
+static int submit_io(struct ngpoll_file *file, struct nvme_user_io __user *argp)
+{
+	union ngpoll_format format = { .word = READ_ONCE(file->ns->format.word) };
+	struct ngpoll_request req = {};
+	struct ngpoll_cmd cmd = { .file = file, .ns = file->ns, .req = &req };
+	struct ngpoll_transfer transfer;
+	struct nvme_user_io io;
+	bool device_adds_pi;
+
+	if (copy_from_user(&io, argp, USER_IO_SIZE))
+		return -EFAULT;
+	if (io.opcode != nvme_cmd_read && io.opcode != nvme_cmd_write &&
+	    io.opcode != nvme_cmd_compare)
+		return -EINVAL;
+	cmd.sqe.rw = (struct nvme_rw_command) {
+		.opcode = io.opcode,
+		.flags = io.flags,
+		.nsid = cpu_to_le32(file->ns->nsid),
+		.slba = cpu_to_le64(io.slba),
+		.length = cpu_to_le16(io.nblocks),
+		.control = cpu_to_le16(io.control),
+		.dsmgmt = cpu_to_le32(io.dsmgmt),
+		.reftag = cpu_to_le32(io.reftag),
+	};
+	cmd.sqe.common.cdw15 = cpu_to_le32(io.appmask << 16 | io.apptag);
+
+	transfer = ngpoll_transfer_of(&cmd.sqe, format);
+	device_adds_pi = io.control & NVME_RW_PRINFO_PRACT &&
+			 format.metadata_size == format.pi_size;
+	if (!(format.flags & NGPOLL_FORMAT_BLOCKS) || !io.addr || transfer.data > U32_MAX ||
+	    (device_adds_pi && io.metadata) ||
+	    (transfer.metadata && (!io.metadata || !IS_ALIGNED(io.metadata, 4))))
+		return -EINVAL;
+	cmd.len = transfer.data;
+	cmd.metadata_len = transfer.metadata;
+	return run(&cmd, io.addr, io.metadata, false);
+}
+
+long ngpoll_ns_ioctl(struct file *filp, unsigned int request, unsigned long arg)
 {
 	struct ngpoll_file *file = filp->private_data;
 	void __user *argp = (void __user *)arg;
-	struct ngpoll_ns *ns = file->ns;
+
+	if (request == NVME_IOCTL_SUBMIT_IO || request == IOCTL_SUBMIT_IO_I386)
+		return submit_io(file, argp);
+
+	switch (request) {
+	case NVME_IOCTL_ID:
+		return file->ns->nsid;
+	case NVME_IOCTL_ADMIN_CMD:
+	case NVME_IOCTL_ADMIN64_CMD:
+		return passthru(file, NULL, request, argp);
+	case NVME_IOCTL_IO_CMD:
+	case NVME_IOCTL_IO64_CMD:
+	case NVME_IOCTL_IO64_CMD_VEC:
+		return passthru(file, file->ns, request, argp);
+	default:
+		return -ENOTTY;
+	}
+}
+
+static int passthru_to_only_ns(struct ngpoll_file *file, void __user *argp)
+{
+	struct ngpoll_ns *ns = ngpoll_ns_get_only(file->ctrl);
+	int ret;
+
+	if (IS_ERR(ns))
+		return PTR_ERR(ns);
+	ret = passthru(file, ns, NVME_IOCTL_IO_CMD, argp);
+	put_device(&ns->dev);
+	return ret;
+}
+
+/* NVME_IOCTL_ID must fail here: clients tell the two kinds of node apart by it. */
+long ngpoll_ctrl_ioctl(struct file *filp, unsigned int request, unsigned long arg)
+{
+	struct ngpoll_file *file = filp->private_data;
+	void __user *argp = (void __user *)arg;
 
 	switch (request) {
 	case NVME_IOCTL_ADMIN_CMD:
-		return passthru(file, NULL, argp);
 	case NVME_IOCTL_ADMIN64_CMD:
-		return passthru64(file, NULL, argp);
-	case NVME_IOCTL_ID:
-		/* Clients tell the two kinds of node apart by this call. */
-		if (!ns)
-			return -ENOTTY;
-		return ns->nsid;
+		return passthru(file, NULL, request, argp);
 	case NVME_IOCTL_IO_CMD:
-		return ns ? passthru(file, ns, argp) : -ENOTTY;
-	case NVME_IOCTL_IO64_CMD:
-		return ns ? passthru64(file, ns, argp) : -ENOTTY;
+		return passthru_to_only_ns(file, argp);
+	case NVME_IOCTL_RESET:
+	case NVME_IOCTL_SUBSYS_RESET:
+		if (!capable(CAP_SYS_ADMIN))
+			return -EACCES;
+		return ngpoll_reset(file->ctrl, request == NVME_IOCTL_SUBSYS_RESET);
+	case NVME_IOCTL_RESCAN:
+		return capable(CAP_SYS_ADMIN) ? ngpoll_rescan(file->ctrl) : -EACCES;
 	default:
 		return -ENOTTY;
 	}

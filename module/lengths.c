@@ -1,16 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "lengths.h"
 
-/* Opcodes that linux/nvme.h lacks. */
-#define OPCODE_IO_MGMT_RECV	0x12
-#define OPCODE_COPY		0x19
-#define OPCODE_IO_MGMT_SEND	0x1d
-
-/* What a command moves. Both are 0 for an opcode that is not known. */
-struct transfer {
-	u64 data;
-	u64 metadata;
-};
+#define ZONE_SET_DESCRIPTOR	0x10
+#define LAST_COPY_FORMAT	3
 
 /* A zero-based count of dwords, in bytes. */
 static u64 dwords(__le32 count)
@@ -18,93 +10,149 @@ static u64 dwords(__le32 count)
 	return ((u64)le32_to_cpu(count) + 1) * sizeof(u32);
 }
 
-static struct transfer block_transfer(const struct ngpoll_cmd *cmd, union ngpoll_format format)
+static struct ngpoll_transfer exactly(u64 data)
 {
-	bool device_adds_pi = le16_to_cpu(cmd->sqe.rw.control) & NVME_RW_PRINFO_PRACT;
-	u64 blocks = ngpoll_cmd_blocks(cmd);
-	u64 data = blocks << format.lba_shift;
-	u64 metadata = blocks * format.metadata_size;
+	return (struct ngpoll_transfer) { .data = data, .known = true };
+}
 
-	if (device_adds_pi && format.metadata_size == format.pi_size)
-		metadata = 0;
+static const struct ngpoll_transfer unknown;
+
+static struct ngpoll_transfer block_transfer(const struct nvme_rw_command *sqe,
+					     union ngpoll_format format)
+{
+	u64 blocks = le16_to_cpu(sqe->length) + 1;
+	struct ngpoll_transfer transfer = exactly(blocks << format.lba_shift);
+
+	/* The device adds or strips protection information, except in a Compare. */
+	if (le16_to_cpu(sqe->control) & NVME_RW_PRINFO_PRACT &&
+	    format.metadata_size == format.pi_size && sqe->opcode != nvme_cmd_compare)
+		return transfer;
 	if (format.flags & NGPOLL_FORMAT_EXTENDED)
-		return (struct transfer) { .data = data + metadata };
-	return (struct transfer) { .data = data, .metadata = metadata };
+		transfer.data += blocks * format.metadata_size;
+	else
+		transfer.metadata = blocks * format.metadata_size;
+	return transfer;
 }
 
-static u64 copy_descriptor_bytes(u32 cdw12)
+static struct ngpoll_transfer copy_transfer(u32 cdw12)
 {
-	/* The odd descriptor formats have room for the longer protection information. */
-	return ((cdw12 & 0xff) + 1) * (cdw12 & BIT(8) ? 40 : 32);
+	u32 descriptor_format = cdw12 >> 8 & 0xf;
+
+	if (descriptor_format > LAST_COPY_FORMAT)
+		return unknown;
+	/* The odd formats have room for the longer protection information. */
+	return exactly(((cdw12 & 0xff) + 1) * (descriptor_format & 1 ? 40 : 32));
 }
 
-/* The data of the commands that move something other than blocks. */
-static u64 descriptor_bytes(const struct nvme_common_command *sqe, u8 csi)
+static struct ngpoll_transfer nvm_transfer(const struct nvme_command *cmd,
+					   union ngpoll_format format)
 {
+	const struct nvme_common_command *sqe = &cmd->common;
+	bool zoned = format.csi == NVME_CSI_ZNS;
+
 	switch (sqe->opcode) {
+	case nvme_cmd_read:
+	case nvme_cmd_write:
+	case nvme_cmd_compare:
+		return block_transfer(&cmd->rw, format);
 	case nvme_cmd_dsm:
-		return ((le32_to_cpu(sqe->cdw10) & 0xff) + 1) * sizeof(struct nvme_dsm_range);
-	case OPCODE_COPY:
-		return copy_descriptor_bytes(le32_to_cpu(sqe->cdw12));
-	case nvme_cmd_resv_register:
-	case nvme_cmd_resv_acquire:
-		return 16;
-	case nvme_cmd_resv_release:
-		return 8;
-	case nvme_cmd_resv_report:
-		return dwords(sqe->cdw10);
-	case OPCODE_IO_MGMT_RECV:
-		return dwords(sqe->cdw11);
-	case OPCODE_IO_MGMT_SEND:
-		return ((le32_to_cpu(sqe->cdw10) >> 16) + 1) * sizeof(__le16);
+		return exactly(((le32_to_cpu(sqe->cdw10) & 0xff) + 1) *
+			       sizeof(struct nvme_dsm_range));
+	case NGPOLL_COPY:
+		return copy_transfer(le32_to_cpu(sqe->cdw12));
+	case nvme_cmd_zone_append:
+		return zoned ? block_transfer(&cmd->rw, format) : unknown;
 	case nvme_cmd_zone_mgmt_recv:
-		return csi == NVME_CSI_ZNS ? dwords(sqe->cdw12) : 0;
+		return zoned ? exactly(dwords(sqe->cdw12)) : unknown;
+	case nvme_cmd_zone_mgmt_send:
+		return zoned && cmd->zms.zsa != ZONE_SET_DESCRIPTOR ? exactly(0) : unknown;
 	default:
-		return 0;
+		return unknown;
 	}
 }
 
-static bool moves_blocks(u8 opcode, u8 csi)
+static struct ngpoll_transfer kv_transfer(const struct nvme_common_command *sqe)
 {
-	return opcode == nvme_cmd_read || opcode == nvme_cmd_write || opcode == nvme_cmd_compare ||
-	       (opcode == nvme_cmd_zone_append && csi == NVME_CSI_ZNS);
+	switch (sqe->opcode) {
+	case NGPOLL_KV_STORE:
+	case NGPOLL_KV_RETRIEVE:
+	case NGPOLL_KV_LIST:
+		return exactly(le32_to_cpu(sqe->cdw10));
+	default:
+		return unknown;
+	}
 }
 
-/* Returns the bytes of data that the command moves, 0 if that is not known, or a negative errno. */
-static s64 check(const struct ngpoll_cmd *cmd, union ngpoll_format format)
+struct ngpoll_transfer ngpoll_transfer_of(const struct nvme_command *cmd,
+					  union ngpoll_format format)
 {
-	const struct nvme_common_command *sqe = &cmd->sqe.common;
-	struct transfer need = {};
+	const struct nvme_common_command *sqe = &cmd->common;
 
+	if (!ngpoll_moves_data(sqe->opcode))
+		return exactly(0);
+
+	/* These are the same in every command set. */
+	switch (sqe->opcode) {
+	case nvme_cmd_resv_register:
+	case nvme_cmd_resv_acquire:
+		return exactly(16);
+	case nvme_cmd_resv_release:
+		return exactly(8);
+	case nvme_cmd_resv_report:
+		return exactly(dwords(sqe->cdw10));
+	case NGPOLL_IO_MGMT_RECV:
+		return exactly(dwords(sqe->cdw11));
+	case NGPOLL_IO_MGMT_SEND:
+		/* Only the update of reclaim unit handles has a stated size. */
+		return (le32_to_cpu(sqe->cdw10) & 0xff) != 1 ? unknown :
+		       exactly(((le32_to_cpu(sqe->cdw10) >> 16) + 1) * sizeof(__le16));
+	}
+	if (format.flags & NGPOLL_FORMAT_BLOCKS)
+		return nvm_transfer(cmd, format);
+	return format.csi == NGPOLL_CSI_KV ? kv_transfer(sqe) : unknown;
+}
+
+static int check(const struct ngpoll_cmd *cmd, union ngpoll_format format,
+		 struct ngpoll_transfer need)
+{
 	if (format.flags & NGPOLL_FORMAT_REMOVED)
 		return -ENODEV;
-	if (!(format.flags & NGPOLL_FORMAT_BLOCKS))
-		return 0;
-
-	if (moves_blocks(sqe->opcode, format.csi))
-		need = block_transfer(cmd, format);
-	else
-		need.data = descriptor_bytes(sqe, format.csi);
-	/* There is no separate metadata buffer to give the device. */
-	if (need.data > cmd->len || need.metadata)
+	if (cmd->metadata_len && !(format.flags & NGPOLL_FORMAT_SEPARATE))
 		return -EINVAL;
-	return need.data;
+	return need.data > cmd->len || need.metadata > cmd->metadata_len ? -EINVAL : 0;
 }
 
-int __ngpoll_lengths_check(struct ngpoll_cmd *cmd)
+/*
+ * Check an I/O command against cmd->format. Longer buffers are cut to size,
+ * since a drive may reject an SGL that describes more than is moved, and reads
+ * the second PRP as a page or as a list according to its own idea of the length.
+ */
+int ngpoll_lengths_check(struct ngpoll_cmd *cmd)
 {
-	s64 bytes = check(cmd, cmd->format);
+	struct ngpoll_transfer need = ngpoll_transfer_of(&cmd->sqe, cmd->format);
+	int ret = check(cmd, cmd->format, need);
 
-	if (bytes > 0)
-		cmd->len = round_up(bytes, 4);
-	return min(bytes, 0);
+	if (ret)
+		return ret;
+	cmd->exact = need.data;
+	cmd->len = need.data ?: cmd->len;
+	cmd->metadata_len = need.metadata ?: cmd->metadata_len;
+	return 0;
 }
 
 int __ngpoll_lengths_recheck(const struct ngpoll_cmd *cmd)
 {
 	union ngpoll_format format = { .word = READ_ONCE(cmd->ns->format.word) };
+	struct ngpoll_transfer need = ngpoll_transfer_of(&cmd->sqe, format);
 
-	return min(check(cmd, format), 0);
+	/*
+	 * Whatever made an unknown command acceptable was true of the old format. And a
+	 * shorter transfer is no safer: the drive could take a PRP list for a data page.
+	 */
+	if (!(format.flags & NGPOLL_FORMAT_REMOVED) &&
+	    (!need.known || (need.data && round_up(need.data, 4) != cmd->len)))
+		return -EINVAL;
+	return check(cmd, format, need);
 }
 
 static u64 admin_bytes(const struct nvme_command *sqe)
@@ -121,9 +169,12 @@ static u64 admin_bytes(const struct nvme_command *sqe)
 		return le32_to_cpu(sqe->common.cdw10) & 0xf ? 0 : NVME_IDENTIFY_DATA_SIZE;
 	case nvme_admin_get_lba_status:
 		return dwords(sqe->common.cdw12);
-	case nvme_admin_directive_recv:
 	case nvme_admin_download_fw:
 		return dwords(sqe->common.cdw10);
+	case nvme_admin_directive_recv:
+	case nvme_admin_directive_send:
+		/* Most operations have no data, and leave the count at 0. */
+		return sqe->common.cdw10 ? dwords(sqe->common.cdw10) : 0;
 	case nvme_admin_security_send:
 	case nvme_admin_security_recv:
 		return le32_to_cpu(sqe->common.cdw11);
@@ -132,7 +183,13 @@ static u64 admin_bytes(const struct nvme_command *sqe)
 	}
 }
 
-int ngpoll_lengths_check_admin(const struct ngpoll_cmd *cmd)
+int ngpoll_lengths_check_admin(struct ngpoll_cmd *cmd)
 {
-	return admin_bytes(&cmd->sqe) > cmd->len ? -EINVAL : 0;
+	u64 need = admin_bytes(&cmd->sqe);
+
+	if (cmd->metadata_len || need > cmd->len)
+		return -EINVAL;
+	cmd->exact = need;
+	cmd->len = need ?: cmd->len;
+	return 0;
 }

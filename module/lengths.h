@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Does a command stay inside its buffer? PRPs carry no length, so a device
+ * Does a command stay inside its buffers? PRPs carry no length, so a device
  * follows an overlong command into whatever the unused entries point at.
  */
 #ifndef NGPOLL_LENGTHS_H
@@ -8,30 +8,38 @@
 
 #include "cmd.h"
 
-int __ngpoll_lengths_check(struct ngpoll_cmd *cmd);
+#define NGPOLL_CSI_KV		1
+
+/* Opcodes that linux/nvme.h lacks. */
+#define NGPOLL_IO_MGMT_RECV	0x12
+#define NGPOLL_COPY		0x19
+#define NGPOLL_IO_MGMT_SEND	0x1d
+#define NGPOLL_KV_STORE		0x01
+#define NGPOLL_KV_RETRIEVE	0x02
+#define NGPOLL_KV_LIST		0x06
+
+/* What a command moves through each of its pointers. */
+struct ngpoll_transfer {
+	u64 data;
+	u64 metadata;
+	bool known;
+};
+
+struct ngpoll_transfer ngpoll_transfer_of(const struct nvme_command *sqe,
+					  union ngpoll_format format);
+int ngpoll_lengths_check(struct ngpoll_cmd *cmd);
 int __ngpoll_lengths_recheck(const struct ngpoll_cmd *cmd);
-int ngpoll_lengths_check_admin(const struct ngpoll_cmd *cmd);
+int ngpoll_lengths_check_admin(struct ngpoll_cmd *cmd);
 
-static inline u32 ngpoll_cmd_blocks(const struct ngpoll_cmd *cmd)
+/* Is it a read or a write without metadata that fills its buffer exactly? Then it needs no more. */
+static inline bool ngpoll_lengths_are_plain(const struct ngpoll_cmd *cmd)
 {
-	return le16_to_cpu(cmd->sqe.rw.length) + 1;
-}
-
-/*
- * Check an I/O command against its namespace's format, and remember which that
- * was. A longer buffer is cut to size, since a drive may reject an SGL with more.
- */
-static inline int ngpoll_lengths_check(struct ngpoll_cmd *cmd)
-{
-	union ngpoll_format format = { .word = READ_ONCE(cmd->ns->format.word) };
+	u64 blocks = le16_to_cpu(cmd->sqe.rw.length) + 1;
 	u8 opcode = cmd->sqe.common.opcode;
 
-	cmd->format = format;
-	if (likely(format.flags == NGPOLL_FORMAT_BLOCKS &&
-		   (opcode == nvme_cmd_read || opcode == nvme_cmd_write) &&
-		   (u64)ngpoll_cmd_blocks(cmd) << format.lba_shift == cmd->len))
-		return 0;
-	return __ngpoll_lengths_check(cmd);
+	return cmd->format.flags == NGPOLL_FORMAT_BLOCKS && !cmd->metadata_len &&
+	       (opcode == nvme_cmd_read || opcode == nvme_cmd_write) &&
+	       blocks << cmd->format.lba_shift == cmd->len;
 }
 
 /* With the lock of a queue that is not paused, the format cannot change before the command ends. */

@@ -18,7 +18,7 @@ struct ngpoll_params ngpoll_params = {
 	.use_sgl = true,
 };
 
-struct workqueue_struct *ngpoll_wq;
+struct workqueue_struct *ngpoll_watchdog_wq, *ngpoll_admin_wq;
 
 static int set_in_range(const char *text, const struct kernel_param *param, unsigned int min,
 			unsigned int max)
@@ -60,14 +60,16 @@ static int __init ngpoll_init(void)
 	ret = ngpoll_binding_init();
 	if (ret)
 		return ret;
-	ngpoll_wq = alloc_workqueue(KBUILD_MODNAME, WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
-	if (!ngpoll_wq) {
-		ret = -ENOMEM;
+	ret = -ENOMEM;
+	ngpoll_watchdog_wq = alloc_workqueue("ngpoll-watchdog", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	if (!ngpoll_watchdog_wq)
 		goto free_binding;
-	}
+	ngpoll_admin_wq = alloc_workqueue("ngpoll-admin", WQ_UNBOUND, 0);
+	if (!ngpoll_admin_wq)
+		goto free_watchdog_wq;
 	ret = ngpoll_nodes_init();
 	if (ret)
-		goto free_wq;
+		goto free_admin_wq;
 	ret = pci_register_driver(&ngpoll_pci_driver);
 	if (ret)
 		goto free_nodes;
@@ -76,8 +78,10 @@ static int __init ngpoll_init(void)
 
 free_nodes:
 	ngpoll_nodes_exit();
-free_wq:
-	destroy_workqueue(ngpoll_wq);
+free_admin_wq:
+	destroy_workqueue(ngpoll_admin_wq);
+free_watchdog_wq:
+	destroy_workqueue(ngpoll_watchdog_wq);
 free_binding:
 	ngpoll_binding_exit();
 	return ret;
@@ -87,7 +91,8 @@ static void __exit ngpoll_exit(void)
 {
 	pci_unregister_driver(&ngpoll_pci_driver);
 	ngpoll_nodes_exit();
-	destroy_workqueue(ngpoll_wq);
+	destroy_workqueue(ngpoll_admin_wq);
+	destroy_workqueue(ngpoll_watchdog_wq);
 	ngpoll_binding_exit();
 }
 

@@ -8,7 +8,10 @@
 #include <linux/mutex.h>
 #include <linux/nvme.h>
 #include <linux/pci.h>
+#include <linux/uuid.h>
 #include <linux/workqueue.h>
+
+#include "request.h"
 
 struct ngpoll_cmd;
 struct ngpoll_queue;
@@ -24,11 +27,13 @@ struct ngpoll_params {
 };
 
 extern struct ngpoll_params ngpoll_params;
-extern struct workqueue_struct *ngpoll_wq;
+/* The watchdogs have one to themselves, since all that runs on the other waits for commands. */
+extern struct workqueue_struct *ngpoll_watchdog_wq, *ngpoll_admin_wq;
 
 enum ngpoll_ctrl_state {
 	NGPOLL_CTRL_NEW,	/* probe is bringing it up */
 	NGPOLL_CTRL_LIVE,
+	NGPOLL_CTRL_RESETTING,	/* the only state with a way back, to live */
 	NGPOLL_CTRL_DELETING,	/* takes admin commands only, to delete its queues */
 	NGPOLL_CTRL_DEAD,	/* cannot reach memory, and every command has ended */
 };
@@ -37,6 +42,12 @@ enum ngpoll_ctrl_state {
 struct ngpoll_route {
 	struct ngpoll_queue *irq;
 	struct ngpoll_queue *polled;	/* the interrupt queue, if there is no polled one */
+};
+
+struct ngpoll_events {
+	struct ngpoll_request req;
+	struct work_struct work;
+	atomic_t posted;	/* from submission until its work is done */
 };
 
 /*
@@ -54,8 +65,9 @@ struct ngpoll_ctrl {
 	u32 cc;
 	u32 version;
 	struct nvme_id_ctrl *id;
+	struct nvme_effects_log *effects;
 
-	struct mutex state_lock;	/* never held while waiting for a command */
+	struct mutex state_lock;	/* and the registers; never held across a command */
 	enum ngpoll_ctrl_state state;
 
 	struct ngpoll_queue *admin;
@@ -63,6 +75,8 @@ struct ngpoll_ctrl {
 	unsigned int nr_io_queues;	/* grows during probe, while the watchdog reads it */
 	unsigned int nr_poll_queues;
 	struct delayed_work watchdog;
+	struct ngpoll_events events;
+	void *counter_directories;
 
 	struct mutex scan_lock;		/* the namespace list, and pausing the queues */
 	struct list_head namespaces;
@@ -74,9 +88,9 @@ struct ngpoll_ctrl {
 };
 
 #define NGPOLL_FORMAT_BLOCKS	BIT(0)	/* a block command set, with a usable LBA format */
-#define NGPOLL_FORMAT_METADATA	BIT(1)
+#define NGPOLL_FORMAT_SEPARATE	BIT(1)	/* the metadata has a buffer of its own */
 #define NGPOLL_FORMAT_EXTENDED	BIT(2)	/* the metadata travels in the data buffer */
-#define NGPOLL_FORMAT_REMOVED	BIT(3)
+#define NGPOLL_FORMAT_REMOVED	BIT(3)	/* or not identified by the last scan */
 
 /*
  * All that a length check depends on. It is one word, so that it is read
@@ -93,11 +107,29 @@ union ngpoll_format {
 	u64 word;
 };
 
+struct ngpoll_ns_ids {
+	u8 eui[8];
+	u8 nguid[16];
+	uuid_t uuid;
+};
+
+struct ngpoll_ns_info {
+	union ngpoll_format format;
+	struct ngpoll_ns_ids ids;
+	u64 blocks;
+};
+
+/* What a file lets a user without CAP_SYS_ADMIN do. An opcode needs one of these, or is closed. */
+#define NGPOLL_ACCESS_READ	BIT(0)
+#define NGPOLL_ACCESS_WRITE	BIT(1)
+
 struct ngpoll_ns {
 	struct ngpoll_ctrl *ctrl;
 	union ngpoll_format format;	/* changes only while the queues are paused */
 	u32 nsid;
+	u8 access[256];			/* by opcode */
 
+	struct ngpoll_ns_ids ids;	/* a namespace with other ones is another namespace */
 	u64 blocks;
 	struct list_head node;
 	int instance;
@@ -109,6 +141,7 @@ struct ngpoll_file {
 	struct ngpoll_ctrl *ctrl;
 	struct ngpoll_ns *ns;		/* NULL on the controller's node */
 	const struct cred *admin_cred;	/* the opener's, if they had CAP_SYS_ADMIN */
+	u8 access;
 	atomic_t backlogged;
 };
 
@@ -119,6 +152,8 @@ struct ngpoll_file {
 
 /* admin.c */
 int ngpoll_identify(struct ngpoll_ctrl *ctrl, u8 cns, u32 nsid, u8 csi, void *data);
+int ngpoll_get_log(struct ngpoll_ctrl *ctrl, u8 page, u32 nsid, u8 csi, void *data, u32 len);
+void ngpoll_enable_features(struct ngpoll_ctrl *ctrl);
 int ngpoll_request_queues(struct ngpoll_ctrl *ctrl, unsigned int count);
 int ngpoll_create_hw_queue(struct ngpoll_queue *q);
 int ngpoll_delete_hw_queue(struct ngpoll_queue *q);
@@ -129,9 +164,13 @@ void ngpoll_binding_exit(void);
 bool ngpoll_binding_claims(const struct pci_dev *pdev);
 void ngpoll_binding_report(struct pci_driver *driver);
 
+/* counters.c */
+int ngpoll_counters_attach(struct ngpoll_ctrl *ctrl);
+
 /* ctrl.c */
 struct ngpoll_ctrl *ngpoll_ctrl_alloc(struct pci_dev *pdev, void __iomem *bar);
 int ngpoll_ctrl_start(struct ngpoll_ctrl *ctrl);
+int ngpoll_ctrl_restart(struct ngpoll_ctrl *ctrl, bool subsystem);
 void ngpoll_ctrl_fail(struct ngpoll_ctrl *ctrl);
 void ngpoll_ctrl_shut_down(struct ngpoll_ctrl *ctrl);
 void ngpoll_ctrl_stop(struct ngpoll_ctrl *ctrl);
@@ -139,12 +178,28 @@ const char *ngpoll_ctrl_state_name(const struct ngpoll_ctrl *ctrl);
 
 /* effects.c */
 int ngpoll_execute_admin(struct ngpoll_ctrl *ctrl, struct ngpoll_cmd *cmd);
+int ngpoll_submit_admin(struct ngpoll_ctrl *ctrl, struct ngpoll_cmd *cmd);
+int ngpoll_rescan(struct ngpoll_ctrl *ctrl);
+int ngpoll_reset(struct ngpoll_ctrl *ctrl, bool subsystem);
+
+/* events.c */
+void ngpoll_events_init(struct ngpoll_ctrl *ctrl);
+void ngpoll_events_start(struct ngpoll_ctrl *ctrl);
+void ngpoll_events_stop(struct ngpoll_ctrl *ctrl);
+
+/* identify.c */
+int ngpoll_identify_ctrl(struct ngpoll_ctrl *ctrl);
+int ngpoll_identify_effects(struct ngpoll_ctrl *ctrl, u8 csi, struct nvme_effects_log *log);
+int ngpoll_identify_ns(struct ngpoll_ctrl *ctrl, u32 nsid, struct ngpoll_ns_info *info,
+		       void *buffer);
 
 /* io_queues.c */
 int ngpoll_io_queues_create(struct ngpoll_ctrl *ctrl);
+int ngpoll_io_queues_recreate(struct ngpoll_ctrl *ctrl);
 
 /* ioctl.c */
-long ngpoll_ioctl(struct file *filp, unsigned int request, unsigned long arg);
+long ngpoll_ctrl_ioctl(struct file *filp, unsigned int request, unsigned long arg);
+long ngpoll_ns_ioctl(struct file *filp, unsigned int request, unsigned long arg);
 
 /* nodes.c */
 int ngpoll_nodes_init(void);
@@ -158,10 +213,19 @@ void ngpoll_ns_node_del(struct ngpoll_ns *ns);
 
 /* ns.c */
 void ngpoll_ns_scan(struct ngpoll_ctrl *ctrl);
+struct ngpoll_ns *ngpoll_ns_get_only(struct ngpoll_ctrl *ctrl);
 void ngpoll_ns_remove_all(struct ngpoll_ctrl *ctrl);
 
 /* pci.c */
 extern struct pci_driver ngpoll_pci_driver;
+
+/* regs.c; only ctrl.c calls these */
+int ngpoll_regs_probe(struct ngpoll_ctrl *ctrl);
+int ngpoll_regs_enable(struct ngpoll_ctrl *ctrl);
+int ngpoll_regs_disable(struct ngpoll_ctrl *ctrl);
+int ngpoll_regs_shut_down(struct ngpoll_ctrl *ctrl);
+void ngpoll_regs_reset_subsystem(struct ngpoll_ctrl *ctrl);
+void ngpoll_regs_stop_dma(struct ngpoll_ctrl *ctrl);
 
 /* sync.c */
 int ngpoll_execute(struct ngpoll_queue *q, struct ngpoll_cmd *cmd);
@@ -171,7 +235,8 @@ extern const struct attribute_group *ngpoll_ctrl_groups[];
 extern const struct attribute_group *ngpoll_ns_groups[];
 
 /* uring.c */
-int ngpoll_uring_cmd(struct io_uring_cmd *ioucmd, unsigned int issue_flags);
+int ngpoll_uring_io(struct io_uring_cmd *ioucmd, unsigned int issue_flags);
+int ngpoll_uring_admin(struct io_uring_cmd *ioucmd, unsigned int issue_flags);
 int ngpoll_uring_poll(struct io_uring_cmd *ioucmd, struct io_comp_batch *iob,
 		      unsigned int poll_flags);
 

@@ -27,6 +27,7 @@ static int open_file(struct file *filp, struct ngpoll_ctrl *ctrl, struct ngpoll_
 		return -ENOMEM;
 	file->ctrl = ctrl;
 	file->ns = ns;
+	file->access = NGPOLL_ACCESS_READ | (filp->f_mode & FMODE_WRITE ? NGPOLL_ACCESS_WRITE : 0);
 	if (ns_capable_noaudit(&init_user_ns, CAP_SYS_ADMIN) && filp->f_cred == current_cred())
 		file->admin_cred = filp->f_cred;
 	filp->private_data = file;
@@ -56,17 +57,18 @@ static const struct file_operations ctrl_fops = {
 	.owner = THIS_MODULE,
 	.open = open_ctrl,
 	.release = release_file,
-	.unlocked_ioctl = ngpoll_ioctl,
+	.unlocked_ioctl = ngpoll_ctrl_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,
+	.uring_cmd = ngpoll_uring_admin,
 };
 
 static const struct file_operations ns_fops = {
 	.owner = THIS_MODULE,
 	.open = open_ns,
 	.release = release_file,
-	.unlocked_ioctl = ngpoll_ioctl,
+	.unlocked_ioctl = ngpoll_ns_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,
-	.uring_cmd = ngpoll_uring_cmd,
+	.uring_cmd = ngpoll_uring_io,
 	.uring_cmd_iopoll = ngpoll_uring_poll,
 };
 

@@ -2,57 +2,9 @@
 /* Finding the controller's namespaces, and keeping their formats current. */
 #include <linux/slab.h>
 
-#include "ngpoll.h"
+#include "policy.h"
 
 #define IDS_PER_LIST	(NVME_IDENTIFY_DATA_SIZE / sizeof(__le32))
-#define MIN_LBA_SHIFT	9
-#define MAX_LBA_SHIFT	31
-#define SHORT_PI_SIZE	8
-
-/* Returns the namespace's command set, or a negative errno. */
-static int find_command_set(struct ngpoll_ctrl *ctrl, u32 nsid, u8 *buffer)
-{
-	const struct nvme_ns_id_desc *desc;
-	size_t pos;
-
-	if ((ctrl->cc & NVME_CC_CSS_MASK) != NVME_CC_CSS_CSI)
-		return NVME_CSI_NVM;
-	if (ngpoll_identify(ctrl, NVME_ID_CNS_NS_DESC_LIST, nsid, 0, buffer))
-		return -EIO;
-	for (pos = 0; pos + sizeof(*desc) < NVME_IDENTIFY_DATA_SIZE;
-	     pos += sizeof(*desc) + desc->nidl) {
-		desc = (const void *)&buffer[pos];
-		if (!desc->nidl)
-			break;
-		if (desc->nidt == NVME_NIDT_CSI)
-			return buffer[pos + sizeof(*desc)];
-	}
-	return NVME_CSI_NVM;
-}
-
-static union ngpoll_format parse_format(const struct nvme_id_ns *id, u8 csi)
-{
-	const struct nvme_lbaf *lbaf = &id->lbaf[nvme_lbaf_index(id->flbas)];
-	union ngpoll_format format = { .word = 0 };
-
-	format.csi = csi;
-	if ((csi != NVME_CSI_NVM && csi != NVME_CSI_ZNS) ||
-	    lbaf->ds < MIN_LBA_SHIFT || lbaf->ds > MAX_LBA_SHIFT)
-		return format;
-
-	format.flags = NGPOLL_FORMAT_BLOCKS;
-	format.lba_shift = lbaf->ds;
-	format.metadata_size = le16_to_cpu(lbaf->ms);
-	if (!format.metadata_size)
-		return format;
-	format.flags |= NGPOLL_FORMAT_METADATA;
-	if (id->flbas & NVME_NS_FLBAS_META_EXT)
-		format.flags |= NGPOLL_FORMAT_EXTENDED;
-	/* Taking the longer kinds for the short one errs on the side of asking for a buffer. */
-	if (id->dps & NVME_NS_DPS_PI_MASK)
-		format.pi_size = SHORT_PI_SIZE;
-	return format;
-}
 
 static void release(struct device *dev)
 {
@@ -62,115 +14,172 @@ static void release(struct device *dev)
 	kfree(ns);
 }
 
-static struct ngpoll_ns *add(struct ngpoll_ctrl *ctrl, u32 nsid, union ngpoll_format format,
-			     u64 blocks)
+static void update(struct ngpoll_ns *ns, const struct ngpoll_ns_info *info, void *buffer)
+{
+	/* A drive may refuse the log for a while, as during a sanitize. The old answers hold. */
+	if (info->format.csi == NVME_CSI_NVM)
+		ngpoll_policy_learn(ns, ns->ctrl->effects);
+	else if (!ngpoll_identify_effects(ns->ctrl, info->format.csi, buffer))
+		ngpoll_policy_learn(ns, buffer);
+	WRITE_ONCE(ns->format.word, info->format.word);
+	WRITE_ONCE(ns->blocks, info->blocks);
+}
+
+static int add(struct ngpoll_ctrl *ctrl, u32 nsid, const struct ngpoll_ns_info *info, void *buffer)
 {
 	struct ngpoll_ns *ns = kzalloc_node(sizeof(*ns), GFP_KERNEL, dev_to_node(&ctrl->pdev->dev));
-	int ret = -ENOMEM;
+	int ret;
 
-	if (ns) {
-		ns->ctrl = ctrl;
-		ns->nsid = nsid;
-		ns->format = format;
-		ns->blocks = blocks;
-		INIT_LIST_HEAD(&ns->node);
-		device_initialize(&ns->dev);
-		ns->dev.parent = get_device(&ctrl->dev);
-		ns->dev.release = release;
-		ret = ngpoll_ns_node_add(ns);
-		if (!ret)
-			return ns;
+	if (!ns)
+		return -ENOMEM;
+	ns->ctrl = ctrl;
+	ns->nsid = nsid;
+	ns->ids = info->ids;
+	update(ns, info, buffer);
+	device_initialize(&ns->dev);
+	ns->dev.parent = get_device(&ctrl->dev);
+	ns->dev.release = release;
+
+	ret = ngpoll_ns_node_add(ns);
+	if (ret)
 		put_device(&ns->dev);
-	}
-	dev_warn(&ctrl->dev, "namespace %u: cannot add its node (%d)\n", nsid, ret);
-	return NULL;
+	else
+		list_add_tail(&ns->node, &ctrl->namespaces);
+	return ret;
+}
+
+static void refuse_io(struct ngpoll_ns *ns)
+{
+	union ngpoll_format removed = ns->format;
+
+	removed.flags |= NGPOLL_FORMAT_REMOVED;
+	WRITE_ONCE(ns->format.word, removed.word);
+}
+
+static void remove(struct ngpoll_ns *ns)
+{
+	refuse_io(ns);
+	list_del(&ns->node);
+	ngpoll_ns_node_del(ns);
+	put_device(&ns->dev);
 }
 
 static void remove_list(struct list_head *list)
 {
 	struct ngpoll_ns *ns, *next;
 
-	list_for_each_entry_safe(ns, next, list, node) {
-		union ngpoll_format removed = ns->format;
-
-		removed.flags |= NGPOLL_FORMAT_REMOVED;
-		WRITE_ONCE(ns->format.word, removed.word);
-		list_del(&ns->node);
-		ngpoll_ns_node_del(ns);
-		put_device(&ns->dev);
-	}
+	list_for_each_entry_safe(ns, next, list, node)
+		remove(ns);
 }
 
 /* If @nsid is active, put it on the controller's list, taking it from @old if it is there. */
-static void scan_one(struct ngpoll_ctrl *ctrl, u32 nsid, struct list_head *old, void *buffer)
+static int scan_one(struct ngpoll_ctrl *ctrl, u32 nsid, struct list_head *old, void *buffer)
 {
-	int csi = find_command_set(ctrl, nsid, buffer);
-	const struct nvme_id_ns *id = buffer;
-	union ngpoll_format format;
+	struct ngpoll_ns_info info;
 	struct ngpoll_ns *ns;
+	int ret;
 
-	if (csi < 0 || ngpoll_identify(ctrl, NVME_ID_CNS_NS, nsid, 0, buffer)) {
-		dev_warn(&ctrl->dev, "namespace %u: Identify failed, so it gets no node\n", nsid);
-		return;
-	}
-	if (!id->ncap)
-		return;
-	format = parse_format(id, csi);
+	ret = ngpoll_identify_ns(ctrl, nsid, &info, buffer);
+	if (ret)
+		return ret == -ENOENT ? 0 : ret;
 
 	list_for_each_entry(ns, old, node) {
-		if (ns->nsid == nsid) {
-			WRITE_ONCE(ns->format.word, format.word);
-			WRITE_ONCE(ns->blocks, le64_to_cpu(id->nsze));
-			list_move_tail(&ns->node, &ctrl->namespaces);
-			return;
+		if (ns->nsid != nsid)
+			continue;
+		/* An open file must never come to mean somebody else's new namespace. */
+		if (memcmp(&ns->ids, &info.ids, sizeof(info.ids)) ||
+		    ns->format.csi != info.format.csi) {
+			remove(ns);
+			break;
 		}
+		update(ns, &info, buffer);
+		list_move_tail(&ns->node, &ctrl->namespaces);
+		return 0;
 	}
-	ns = add(ctrl, nsid, format, le64_to_cpu(id->nsze));
-	if (ns)
-		list_add_tail(&ns->node, &ctrl->namespaces);
+	return add(ctrl, nsid, &info, buffer);
 }
 
 /* Fill @list with the active IDs above @after. A controller without the list has them all. */
-static void list_ids(struct ngpoll_ctrl *ctrl, u32 after, __le32 *list)
+static int list_ids(struct ngpoll_ctrl *ctrl, u32 after, __le32 *list)
 {
 	u32 i, highest = min_t(u32, le32_to_cpu(ctrl->id->nn), IDS_PER_LIST);
+	int ret;
 
-	if (ctrl->version >= NVME_VS(1, 1, 0) &&
-	    ngpoll_identify(ctrl, NVME_ID_CNS_NS_ACTIVE_LIST, after, 0, list) <= 0)
-		return;
+	if (ctrl->version >= NVME_VS(1, 1, 0)) {
+		ret = ngpoll_identify(ctrl, NVME_ID_CNS_NS_ACTIVE_LIST, after, 0, list);
+		if (ret <= 0)
+			return ret;
+	}
 	for (i = 0; i < IDS_PER_LIST; i++)
 		list[i] = cpu_to_le32(after + i < highest ? after + i + 1 : 0);
+	return 0;
 }
 
-static void scan_all(struct ngpoll_ctrl *ctrl, struct list_head *old)
+/* Returns 0 only if every namespace that is left on @old is known to be gone. */
+static int scan_all(struct ngpoll_ctrl *ctrl, struct list_head *old)
 {
 	__le32 *list __free(kfree) = kzalloc(NVME_IDENTIFY_DATA_SIZE, GFP_KERNEL);
 	void *buffer __free(kfree) = kzalloc(NVME_IDENTIFY_DATA_SIZE, GFP_KERNEL);
+	int ret, failure = 0;
 	u32 i, last = 0;
 
-	while (list && buffer) {
-		list_ids(ctrl, last, list);
+	if (!list || !buffer)
+		return -ENOMEM;
+	if (!ngpoll_identify_effects(ctrl, NVME_CSI_NVM, buffer))
+		memcpy(ctrl->effects, buffer, sizeof(*ctrl->effects));
+
+	while (!(ret = list_ids(ctrl, last, list))) {
 		for (i = 0; i < IDS_PER_LIST; i++) {
 			u32 nsid = le32_to_cpu(list[i]);
 
 			/* The list ascends and ends with 0. */
-			if (nsid <= last || READ_ONCE(ctrl->state) != NGPOLL_CTRL_LIVE)
-				return;
-			scan_one(ctrl, nsid, old, buffer);
+			if (nsid <= last)
+				return failure;
+			failure = scan_one(ctrl, nsid, old, buffer) ?: failure;
 			last = nsid;
 		}
 	}
+	return ret;
 }
 
-/* A namespace that cannot be identified is removed: its old format may no longer be safe. */
 void ngpoll_ns_scan(struct ngpoll_ctrl *ctrl)
 {
+	struct ngpoll_ns *ns;
 	LIST_HEAD(old);
+	int ret;
 
 	lockdep_assert_held(&ctrl->scan_lock);
 	list_splice_init(&ctrl->namespaces, &old);
-	scan_all(ctrl, &old);
-	remove_list(&old);
+	ret = scan_all(ctrl, &old);
+	if (!ret) {
+		remove_list(&old);
+		return;
+	}
+
+	/* Their formats may have changed, so they take no I/O. A later scan can bring them back. */
+	list_for_each_entry(ns, &old, node)
+		refuse_io(ns);
+	list_splice_tail(&old, &ctrl->namespaces);
+	if (READ_ONCE(ctrl->state) == NGPOLL_CTRL_LIVE)
+		dev_warn(&ctrl->dev, "not every namespace could be identified (%pe); try \"nvme ns-rescan\"\n",
+			 ERR_PTR(ret));
+}
+
+/* The namespace that I/O on the controller's own node means. The caller puts its device. */
+struct ngpoll_ns *ngpoll_ns_get_only(struct ngpoll_ctrl *ctrl)
+{
+	struct ngpoll_ns *ns;
+
+	if (mutex_lock_killable(&ctrl->scan_lock))
+		return ERR_PTR(-EINTR);
+	if (list_is_singular(&ctrl->namespaces)) {
+		ns = list_first_entry(&ctrl->namespaces, struct ngpoll_ns, node);
+		get_device(&ns->dev);
+	} else {
+		ns = ERR_PTR(list_empty(&ctrl->namespaces) ? -ENOTTY : -EINVAL);
+	}
+	mutex_unlock(&ctrl->scan_lock);
+	return ns;
 }
 
 void ngpoll_ns_remove_all(struct ngpoll_ctrl *ctrl)

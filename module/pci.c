@@ -46,7 +46,7 @@ static int probe(struct pci_dev *pdev, const struct pci_device_id *id)
 	ret = ngpoll_ctrl_node_name(ctrl);
 	if (ret)
 		goto put;
-	ret = ngpoll_ctrl_start(ctrl) ?: ngpoll_ctrl_node_add(ctrl);
+	ret = ngpoll_ctrl_start(ctrl) ?: ngpoll_counters_attach(ctrl) ?: ngpoll_ctrl_node_add(ctrl);
 	if (ret)
 		goto stop;
 
@@ -56,6 +56,7 @@ static int probe(struct pci_dev *pdev, const struct pci_device_id *id)
 		 ctrl->max_transfer >> 10);
 	scoped_guard(mutex, &ctrl->scan_lock)
 		ngpoll_ns_scan(ctrl);
+	ngpoll_events_start(ctrl);
 	return 0;
 
 stop:

@@ -1,5 +1,68 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <linux/capability.h>
+
+#include "dma.h"
 #include "policy.h"
+
+#define HARMLESS_EFFECTS	(NVME_CMD_EFFECTS_CSUPP | NVME_CMD_EFFECTS_LBCC | \
+				 NVME_CMD_EFFECTS_CSE_MASK | NVME_CMD_EFFECTS_UUID_SEL | \
+				 NVME_CMD_EFFECTS_SCOPE_MASK)
+/* However it is laid out or bounced, a buffer this long fits into one SGL segment. */
+#define MAX_SGL_BOUND_BYTES	((NGPOLL_MAX_SGL_DESCRIPTORS - 1) * NGPOLL_PAGE_SIZE)
+/* Descriptor formats from 2 up name the namespace to copy from. */
+#define COPY_ACROSS_NAMESPACES	GENMASK(11, 9)
+
+static u8 access_needed(u8 opcode, u32 effects)
+{
+	if (opcode >= nvme_fabrics_command || !(effects & NVME_CMD_EFFECTS_CSUPP) ||
+	    effects & ~HARMLESS_EFFECTS)
+		return 0;
+	if (opcode & 1 || effects & NVME_CMD_EFFECTS_LBCC || opcode == nvme_cmd_write_zeroes ||
+	    opcode == nvme_cmd_write_uncor)
+		return NGPOLL_ACCESS_WRITE;
+	return NGPOLL_ACCESS_READ;
+}
+
+/* Work out from its command set's effects log what a namespace's users may send. */
+void ngpoll_policy_learn(struct ngpoll_ns *ns, const struct nvme_effects_log *log)
+{
+	unsigned int opcode;
+
+	for (opcode = 0; opcode < ARRAY_SIZE(ns->access); opcode++)
+		WRITE_ONCE(ns->access[opcode],
+			   access_needed(opcode, le32_to_cpu(log->iocs[opcode])));
+}
+
+/* Will the device itself keep a command of unknown size inside its buffer? */
+static bool bound_by_sgl(const struct ngpoll_cmd *cmd)
+{
+	bool has_no_metadata = cmd->format.flags & NGPOLL_FORMAT_BLOCKS ?
+			       !(cmd->format.flags & NGPOLL_FORMAT_SEPARATE) :
+			       cmd->format.csi == NGPOLL_CSI_KV;
+
+	return cmd->ns->ctrl->sgl && has_no_metadata && cmd->len && IS_ALIGNED(cmd->len, 4) &&
+	       cmd->len <= MAX_SGL_BOUND_BYTES;
+}
+
+static bool io_is_open_to_user(const struct ngpoll_cmd *cmd)
+{
+	const struct nvme_common_command *sqe = &cmd->sqe.common;
+
+	if (sqe->opcode == NGPOLL_COPY && le32_to_cpu(sqe->cdw12) & COPY_ACROSS_NAMESPACES)
+		return false;
+	return ngpoll_open_to_user(cmd) &&
+	       (ngpoll_transfer_of(&cmd->sqe, cmd->format).known || bound_by_sgl(cmd));
+}
+
+/* The Identify pages that a program needs to form I/O commands. */
+static bool admin_is_open_to_user(const struct nvme_command *sqe)
+{
+	u8 cns = sqe->identify.cns;
+
+	return sqe->common.opcode == nvme_admin_identify &&
+	       (cns == NVME_ID_CNS_NS || cns == NVME_ID_CNS_CTRL || cns == NVME_ID_CNS_CS_NS ||
+		cns == NVME_ID_CNS_CS_CTRL || cns == NVME_ID_CNS_NS_CS_INDEP);
+}
 
 /* Features that the driver owns, or that would hand the device an address of the user's choice. */
 static bool is_drivers_feature(u8 feature)
@@ -33,13 +96,37 @@ static bool is_drivers_command(const struct nvme_common_command *sqe)
 	}
 }
 
-int ngpoll_policy_admin(const struct ngpoll_cmd *cmd, u64 addr)
+/* A missed deadline disables the controller, so only an administrator may shorten one. */
+static void settle_timeout(struct ngpoll_cmd *cmd)
 {
-	int ret = ngpoll_policy_common(cmd, addr);
+	u32 seconds = cmd->ns ? READ_ONCE(ngpoll_params.io_timeout) :
+				READ_ONCE(ngpoll_params.admin_timeout);
 
-	if (ret)
-		return ret;
-	if (is_drivers_command(&cmd->sqe.common))
+	cmd->timeout_ms = min(cmd->timeout_ms, NGPOLL_NO_TIMEOUT - 1);
+	if (cmd->timeout_ms && cmd->timeout_ms < seconds * MSEC_PER_SEC &&
+	    !ns_capable_noaudit(&init_user_ns, CAP_SYS_ADMIN))
+		cmd->timeout_ms = 0;
+}
+
+int ngpoll_policy_check(struct ngpoll_cmd *cmd)
+{
+	const struct nvme_common_command *sqe = &cmd->sqe.common;
+	u32 limit = cmd->file->ctrl->max_transfer;
+	const struct ngpoll_ns *ns = cmd->ns;
+
+	if (sqe->flags || (ns && le32_to_cpu(sqe->nsid) != ns->nsid))
+		return -EINVAL;
+	if (ns)
+		cmd->format.word = READ_ONCE(ns->format.word);
+	else if (is_drivers_command(sqe))
 		return -EACCES;
-	return ngpoll_lengths_check_admin(cmd);
+
+	if (!ngpoll_is_admin_opener(cmd->file) &&
+	    !(ns ? io_is_open_to_user(cmd) : admin_is_open_to_user(&cmd->sqe)) &&
+	    !capable(CAP_SYS_ADMIN))
+		return -EACCES;
+	if (cmd->len > limit || cmd->metadata_len > limit)
+		return -EINVAL;
+	settle_timeout(cmd);
+	return ns ? ngpoll_lengths_check(cmd) : ngpoll_lengths_check_admin(cmd);
 }

@@ -1,37 +1,37 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Which commands a user may send. Every front end asks here before it touches a buffer. */
+/* Which commands a user may send. Every front end asks here before it takes a buffer. */
 #ifndef NGPOLL_POLICY_H
 #define NGPOLL_POLICY_H
 
-#include <linux/capability.h>
 #include <linux/cred.h>
 
 #include "lengths.h"
 
-int ngpoll_policy_admin(const struct ngpoll_cmd *cmd, u64 addr);
+/* For cmd->ns, or for the admin queue if that is NULL. cmd->len must be in bytes by now. */
+int ngpoll_policy_check(struct ngpoll_cmd *cmd);
+void ngpoll_policy_learn(struct ngpoll_ns *ns, const struct nvme_effects_log *log);
 
-static inline bool ngpoll_is_admin(const struct ngpoll_file *file)
+/* Credentials never change in place, so the opener's answer holds while they are current. */
+static inline bool ngpoll_is_admin_opener(const struct ngpoll_file *file)
 {
-	/* Credentials never change in place, so the opener's answer holds while they are current. */
-	return likely(current_cred() == file->admin_cred) || capable(CAP_SYS_ADMIN);
+	return current_cred() == file->admin_cred;
 }
 
-static inline int ngpoll_policy_common(const struct ngpoll_cmd *cmd, u64 addr)
+static inline bool ngpoll_open_to_user(const struct ngpoll_cmd *cmd)
 {
-	if (unlikely(cmd->sqe.common.flags))
-		return -EINVAL;
-	if (unlikely(!ngpoll_is_admin(cmd->file)))
-		return -EACCES;
-	if (unlikely(cmd->len > cmd->file->ctrl->max_transfer))
-		return -EINVAL;
-	return unlikely(!IS_ALIGNED(addr | cmd->len, 4) && cmd->len) ? -EINVAL : 0;
+	return READ_ONCE(cmd->ns->access[cmd->sqe.common.opcode]) & cmd->file->access;
 }
 
-static inline int ngpoll_policy_io(struct ngpoll_cmd *cmd, u64 addr)
+/* The short way for the commonest I/O. False only means that ngpoll_policy_check() decides. */
+static inline bool ngpoll_policy_passes_plain(struct ngpoll_cmd *cmd)
 {
-	if (unlikely(le32_to_cpu(cmd->sqe.common.nsid) != cmd->ns->nsid))
-		return -EINVAL;
-	return ngpoll_policy_common(cmd, addr) ?: ngpoll_lengths_check(cmd);
+	const struct ngpoll_ns *ns = cmd->ns;
+
+	cmd->format.word = READ_ONCE(ns->format.word);
+	return likely(le32_to_cpu(cmd->sqe.common.nsid) == ns->nsid && !cmd->sqe.common.flags &&
+		      ngpoll_lengths_are_plain(cmd) && cmd->len <= ns->ctrl->max_transfer) &&
+	       (likely(ngpoll_is_admin_opener(cmd->file)) ||
+		(ngpoll_open_to_user(cmd) && !cmd->timeout_ms));
 }
 
 #endif

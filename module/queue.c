@@ -61,6 +61,7 @@ static void acknowledge(struct ngpoll_queue *q)
 {
 	writel(q->cq_head, q->cq_doorbell);
 	q->unacknowledged = 0;
+	q->counters.doorbells++;
 }
 
 static void announce(struct ngpoll_queue *q)
@@ -72,6 +73,8 @@ static void announce(struct ngpoll_queue *q)
 		acknowledge(q);
 	/* writel() orders the stores to the ring before the doorbell that tells of them. */
 	writel(q->sq_tail, q->sq_doorbell);
+	q->counters.doorbells++;
+	q->counters.submitted += q->unannounced;
 	q->unannounced = 0;
 }
 
@@ -140,7 +143,8 @@ static __always_inline int post(struct ngpoll_queue *q, struct ngpoll_cmd *cmd)
 /* A mapping that failed for lack of bounce space or addresses may succeed after a completion. */
 static bool worth_waiting(const struct ngpoll_queue *q, int err)
 {
-	return err == -ENOMEM && q->in_flight;
+	/* The admin queue's event request does not count: it may never complete. */
+	return err == -ENOMEM && q->in_flight > (q->id ? 0 : 1);
 }
 
 static void leave_backlog(struct backlog_entry *entry, int status)
@@ -193,7 +197,12 @@ static noinline int join_backlog(struct ngpoll_queue *q, const struct ngpoll_cmd
 	} else if (cmd->file && !atomic_add_unless(&cmd->file->backlogged, 1, NGPOLL_MAX_BACKLOG)) {
 		ret = -ENOBUFS;
 	} else {
-		list_add_tail(&entry->node, &q->backlog);
+		/* I/O may be paused until the driver's own commands are done, so they go first. */
+		if (cmd->file)
+			list_add_tail(&entry->node, &q->backlog);
+		else
+			list_add(&entry->node, &q->backlog);
+		q->counters.backlogged++;
 		/* Slots may have come free while the lock was dropped. */
 		if (q->state != NGPOLL_QUEUE_PAUSED)
 			run_backlog(q);
@@ -306,6 +315,7 @@ static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const
 	/* Only an acknowledgement lowers an interrupt. Polled queues wait for announce(). */
 	reaped = q->depth - left;
 	q->unacknowledged += reaped;
+	q->counters.completed += reaped;
 	if (!q->polled && reaped)
 		acknowledge(q);
 	if (unlikely(q->state == NGPOLL_QUEUE_BACKLOGGED))
@@ -388,6 +398,8 @@ static enum ngpoll_queue_health check_slots(struct ngpoll_queue *q)
 
 	announce(q);
 	for_each_busy_slot(slot, q) {
+		if (slot->timeout_ms == NGPOLL_NO_TIMEOUT && !q->id)
+			continue;
 		if (slot->deadline)
 			slow = true;
 		else
@@ -431,20 +443,16 @@ void ngpoll_queue_pause(struct ngpoll_queue *q)
 	unlock_queue(q, flags);
 }
 
-/* Wait for a paused queue's commands. The watchdog bounds the wait. */
-void ngpoll_queue_drain(struct ngpoll_queue *q)
+/* Reap, and say whether nothing is in flight now. */
+bool ngpoll_queue_reap_idle(struct ngpoll_queue *q)
 {
-	for (;;) {
-		unsigned long flags = lock_queue(q);
-		bool idle;
+	unsigned long flags = lock_queue(q);
+	bool idle;
 
-		reap_for_owners(q);
-		idle = !q->in_flight;
-		unlock_queue(q, flags);
-		if (idle)
-			return;
-		fsleep(USEC_PER_MSEC);
-	}
+	reap_for_owners(q);
+	idle = !q->in_flight;
+	unlock_queue(q, flags);
+	return idle;
 }
 
 void ngpoll_queue_resume(struct ngpoll_queue *q)
@@ -470,14 +478,12 @@ void ngpoll_queue_close(struct ngpoll_queue *q)
 	unlock_queue(q, flags);
 }
 
-/* End all that a closed queue has in flight. The device must be unable to reach memory. */
-void ngpoll_queue_cancel(struct ngpoll_queue *q)
+/* The device must be unable to reach memory. */
+static void end_in_flight(struct ngpoll_queue *q)
 {
-	unsigned long flags = lock_queue(q);
 	struct ngpoll_slot *slot;
 
 	reap_for_owners(q);
-	WRITE_ONCE(q->state, NGPOLL_QUEUE_DEAD);
 	for_each_busy_slot(slot, q) {
 		ngpoll_end_fn end = slot->end;
 		struct ngpoll_request *req = retire(q, slot);
@@ -486,6 +492,29 @@ void ngpoll_queue_cancel(struct ngpoll_queue *q)
 		req->result = 0;
 		end(req);
 	}
+}
+
+/* For a closed queue, once the device has let go. */
+void ngpoll_queue_cancel(struct ngpoll_queue *q)
+{
+	unsigned long flags = lock_queue(q);
+
+	end_in_flight(q);
+	WRITE_ONCE(q->state, NGPOLL_QUEUE_DEAD);
+	unlock_queue(q, flags);
+}
+
+/* For a paused queue, once the device has let go: make the rings as new, and keep the backlog. */
+void ngpoll_queue_rewind(struct ngpoll_queue *q)
+{
+	unsigned long flags = lock_queue(q);
+
+	end_in_flight(q);
+	memset(q->cq, 0, q->depth * sizeof(*q->cq));
+	WRITE_ONCE(q->cq_head, 0);
+	WRITE_ONCE(q->phase, 1);
+	q->sq_tail = 0;
+	q->unacknowledged = 0;
 	unlock_queue(q, flags);
 }
 
@@ -548,7 +577,9 @@ struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 de
 	q->depth = depth;
 	q->vector = vector;
 	q->polled = vector == NGPOLL_NO_VECTOR;
-	q->caps = (id && ctrl->sgl ? NGPOLL_DMA_SGL : 0) | (dma_need_unmap(dev) ? 0 : NGPOLL_DMA_DIRECT);
+	q->caps = (id && ctrl->sgl ? NGPOLL_DMA_SGL : 0) |
+		  (dma_need_unmap(dev) ? 0 : NGPOLL_DMA_DIRECT);
+	q->counters.polled = q->polled;
 	q->phase = 1;
 	q->sq_doorbell = ctrl->bar + NVME_REG_DBS + 2 * id * stride;
 	q->cq_doorbell = ctrl->bar + NVME_REG_DBS + (2 * id + 1) * stride;

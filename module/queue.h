@@ -27,6 +27,15 @@ enum ngpoll_queue_state {
 
 struct ngpoll_slot;
 
+/* They change once for each batch, under the queue's lock. */
+struct ngpoll_queue_counters {
+	u64 submitted;
+	u64 completed;
+	u64 doorbells;
+	u64 backlogged;
+	u64 polled;	/* 0 or 1 */
+};
+
 struct ngpoll_queue {
 	/* Every command uses these. */
 	spinlock_t lock;	/* all that changes, here and in the slots */
@@ -51,6 +60,7 @@ struct ngpoll_queue {
 	u32 __iomem *sq_doorbell;
 	u32 __iomem *cq_doorbell;
 	struct blk_plug_cb unplug;
+	struct ngpoll_queue_counters counters;
 
 	/* The rest is cold. */
 	struct list_head backlog;
@@ -81,7 +91,8 @@ enum ngpoll_queue_health {
 enum ngpoll_queue_health ngpoll_queue_check(struct ngpoll_queue *q);
 
 void ngpoll_queue_pause(struct ngpoll_queue *q);
-void ngpoll_queue_drain(struct ngpoll_queue *q);
+bool ngpoll_queue_reap_idle(struct ngpoll_queue *q);
+void ngpoll_queue_rewind(struct ngpoll_queue *q);
 void ngpoll_queue_resume(struct ngpoll_queue *q);
 void ngpoll_queue_close(struct ngpoll_queue *q);
 void ngpoll_queue_cancel(struct ngpoll_queue *q);

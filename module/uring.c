@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The io_uring front end: NVME_URING_CMD_IO. */
-#include <linux/io_uring/cmd.h>
-
+/* The io_uring front end. */
+#include "compat/compat.h"
 #include "policy.h"
 #include "queue.h"
 
@@ -30,13 +29,10 @@ static __always_inline void finish(struct io_uring_cmd *ioucmd, unsigned int iss
 	struct ngpoll_request *req = to_request(ioucmd);
 
 	ngpoll_buffer_release(req);
-	io_uring_cmd_done(ioucmd, req->status, req->result, issue_flags);
+	io_uring_cmd_done32(ioucmd, req->status, req->result, issue_flags);
 }
 
-static void finish_in_task(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
-{
-	finish(ioucmd, issue_flags);
-}
+DEFINE_URING_TASK_WORK(finish_in_task, finish)
 
 static void end_unpolled(struct ngpoll_request *req)
 {
@@ -72,49 +68,96 @@ int ngpoll_uring_poll(struct io_uring_cmd *ioucmd, struct io_comp_batch *iob,
 	return found;
 }
 
-static __always_inline int take_buffer(struct io_uring_cmd *ioucmd, struct ngpoll_cmd *cmd,
-				       struct ngpoll_queue *q, u64 addr)
+static int import_fixed(struct io_uring_cmd *ioucmd, struct ngpoll_cmd *cmd, u64 addr,
+			bool vectored, struct iov_iter *iter, unsigned int issue_flags)
 {
-	struct iov_iter iter __uninitialized;
+	unsigned int direction = ngpoll_iter_direction(cmd);
 	int ret;
 
-	ngpoll_buffer_init(cmd);
-	if (unlikely(!cmd->len))
-		return 0;
-	if (unlikely(!(ioucmd->flags & IORING_URING_CMD_FIXED)))
-		return ngpoll_buffer_pin(cmd, &q->spares, addr);
-
-	ret = io_uring_cmd_import_fixed(addr, cmd->len,
-					cmd->sqe.common.opcode & 1 ? ITER_SOURCE : ITER_DEST,
-					&iter, ioucmd);
-	if (unlikely(ret))
+	if (!vectored)
+		return io_uring_cmd_import_fixed(addr, cmd->len, direction, iter, ioucmd,
+						 issue_flags);
+	ret = io_uring_cmd_import_fixed_vec(ioucmd, u64_to_user_ptr(addr), cmd->len, direction,
+					    iter, issue_flags);
+	if (ret)
 		return ret;
-	return ngpoll_buffer_borrow(cmd, &q->spares, &iter, q->caps & NGPOLL_DMA_SGL);
+	cmd->len = min_t(size_t, iov_iter_count(iter), U32_MAX);
+	return cmd->len ? 0 : -EINVAL;
 }
 
-/* Never returns -EAGAIN: io_uring would retry from a ring entry that may have been reused. */
-int ngpoll_uring_cmd(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
+/* Check any command, and take its buffers. */
+static noinline int prepare(struct io_uring_cmd *ioucmd, struct ngpoll_cmd *cmd, u64 addr,
+			    unsigned int issue_flags)
+{
+	bool vectored = ioucmd->cmd_op == NVME_URING_CMD_IO_VEC ||
+			ioucmd->cmd_op == NVME_URING_CMD_ADMIN_VEC;
+	u64 metadata_addr = ngpoll_cmd_metadata(cmd, ioucmd->sqe->cmd);
+	struct ngpoll_user_data data = {};
+	int ret;
+
+	if (cmd->len && ioucmd->flags & IORING_URING_CMD_FIXED)
+		ret = import_fixed(ioucmd, cmd, addr, vectored, &data.iter, issue_flags);
+	else
+		ret = ngpoll_buffer_import(cmd, addr, vectored, &data);
+	ret = ret ?: ngpoll_policy_check(cmd) ?:
+	      ngpoll_buffer_take(cmd, &cmd->req->queue->spares, &data.iter, metadata_addr);
+	kfree(data.many);
+	return ret;
+}
+
+/* The same for a plain read or write in one piece. If it returns false, it has taken nothing. */
+static __always_inline bool prepare_plain(struct io_uring_cmd *ioucmd, struct ngpoll_cmd *cmd,
+					  struct ngpoll_queue *q, u64 addr,
+					  unsigned int issue_flags)
+{
+	struct iov_iter iter __uninitialized;
+
+	if (unlikely(!ngpoll_policy_passes_plain(cmd)))
+		return false;
+	if (likely(ioucmd->flags & IORING_URING_CMD_FIXED))
+		return likely(!import_fixed(ioucmd, cmd, addr, false, &iter, issue_flags)) &&
+		       ngpoll_buffer_borrow(cmd, &iter, q->caps & NGPOLL_DMA_SGL);
+	return IS_ALIGNED(addr, 4) && offset_in_page(addr) + cmd->len <= PAGE_SIZE &&
+	       ngpoll_fits_in_command(addr, cmd->len, false) && !ngpoll_buffer_pin_page(cmd, addr);
+}
+
+static __always_inline u64 start(struct io_uring_cmd *ioucmd, struct ngpoll_cmd *cmd,
+				 struct ngpoll_file *file, struct ngpoll_queue *q)
+{
+	struct ngpoll_request *req = to_request(ioucmd);
+
+	req->queue = q;
+	req->ended = false;
+	cmd->file = file;
+	cmd->ns = file->ns;
+	cmd->req = req;
+	ngpoll_buffer_init(cmd);
+	return ngpoll_cmd_from_passthru(cmd, ioucmd->sqe->cmd);
+}
+
+/* Never -EAGAIN: io_uring would retry from a ring entry that may have been reused. */
+static __always_inline int issued(struct io_uring_cmd *ioucmd, int err)
+{
+	if (likely(!err))
+		return -EIOCBQUEUED;
+	ngpoll_buffer_release(to_request(ioucmd));
+	return err;
+}
+
+int ngpoll_uring_io(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
 {
 	struct ngpoll_file *file = ioucmd->file->private_data;
-	struct ngpoll_request *req = to_request(ioucmd);
+	bool flat = ioucmd->cmd_op == NVME_URING_CMD_IO;
 	struct ngpoll_cmd cmd __uninitialized;
 	const struct ngpoll_route *route;
 	struct ngpoll_queue *q;
+	int ret = 0;
 	u64 addr;
-	int ret;
 
 	if (unlikely((issue_flags & BIG_RING) != BIG_RING))
 		return -EOPNOTSUPP;
-	if (unlikely(ioucmd->cmd_op != NVME_URING_CMD_IO))
+	if (unlikely(!flat) && ioucmd->cmd_op != NVME_URING_CMD_IO_VEC)
 		return -ENOTTY;
-
-	addr = ngpoll_cmd_from_passthru(&cmd, ioucmd->sqe->cmd);
-	cmd.file = file;
-	cmd.ns = file->ns;
-	cmd.req = req;
-	ret = ngpoll_policy_io(&cmd, addr);
-	if (unlikely(ret))
-		return ret;
 
 	/* Any queue is correct, so it does not matter if the task moves to another CPU now. */
 	route = &file->ctrl->routes[raw_smp_processor_id()];
@@ -127,12 +170,24 @@ int ngpoll_uring_cmd(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
 		cmd.end = end_unpolled;
 		cmd.poller = NULL;
 	}
-	req->queue = q;
-	req->ended = false;
+	addr = start(ioucmd, &cmd, file, q);
+	if (unlikely(!flat || !prepare_plain(ioucmd, &cmd, q, addr, issue_flags)))
+		ret = prepare(ioucmd, &cmd, addr, issue_flags);
+	return issued(ioucmd, ret ?: ngpoll_queue_submit(q, &cmd));
+}
 
-	ret = take_buffer(ioucmd, &cmd, q, addr) ?: ngpoll_queue_submit(q, &cmd);
-	if (likely(!ret))
-		return -EIOCBQUEUED;
-	ngpoll_buffer_release(req);
-	return ret == -EAGAIN ? -EFAULT : ret;
+int ngpoll_uring_admin(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
+{
+	struct ngpoll_file *file = ioucmd->file->private_data;
+	struct ngpoll_cmd cmd = { .end = end_unpolled };
+	u64 addr;
+
+	if ((issue_flags & (BIG_RING | IO_URING_F_IOPOLL)) != BIG_RING)
+		return -EOPNOTSUPP;
+	if (ioucmd->cmd_op != NVME_URING_CMD_ADMIN && ioucmd->cmd_op != NVME_URING_CMD_ADMIN_VEC)
+		return -ENOTTY;
+
+	addr = start(ioucmd, &cmd, file, file->ctrl->admin);
+	return issued(ioucmd, prepare(ioucmd, &cmd, addr, issue_flags) ?:
+			      ngpoll_submit_admin(file->ctrl, &cmd));
 }

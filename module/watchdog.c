@@ -26,8 +26,12 @@ static bool has_failed(struct ngpoll_ctrl *ctrl)
 static void watch(struct work_struct *work)
 {
 	struct ngpoll_ctrl *ctrl = container_of(work, struct ngpoll_ctrl, watchdog.work);
+	bool failed;
 
-	if (has_failed(ctrl))
+	/* In the middle of a reset, a silent controller has not failed. */
+	scoped_guard(mutex, &ctrl->state_lock)
+		failed = has_failed(ctrl);
+	if (failed)
 		ngpoll_ctrl_fail(ctrl);
 	else
 		ngpoll_watchdog_start(ctrl);
@@ -40,7 +44,7 @@ void ngpoll_watchdog_init(struct ngpoll_ctrl *ctrl)
 
 void ngpoll_watchdog_start(struct ngpoll_ctrl *ctrl)
 {
-	queue_delayed_work(ngpoll_wq, &ctrl->watchdog, PERIOD);
+	queue_delayed_work(ngpoll_watchdog_wq, &ctrl->watchdog, PERIOD);
 }
 
 void ngpoll_watchdog_stop(struct ngpoll_ctrl *ctrl)

@@ -74,6 +74,7 @@ tune() {
 	fi
 }
 
+# shellcheck disable=SC2317  # A trap calls it.
 restore() {
 	local file old
 

@@ -3,6 +3,12 @@
 #ifndef NGPOLL_COMPAT_H
 #define NGPOLL_COMPAT_H
 
+#include <linux/dma-mapping.h>
+#include <linux/io_uring/cmd.h>
+
+#include "probes.h"
+
+#ifndef HAVE_DMA_NEED_UNMAP
 #include <linux/dma-map-ops.h>
 #include <linux/iommu-dma.h>
 
@@ -11,5 +17,40 @@ static inline bool dma_need_unmap(struct device *dev)
 {
 	return get_dma_ops(dev) || use_dma_iommu(dev) || dma_dev_need_sync(dev);
 }
+#endif
+
+#ifndef HAVE_URING_DONE32
+#define io_uring_cmd_done32	io_uring_cmd_done
+#endif
+
+#ifndef HAVE_URING_IMPORT_TAKES_FLAGS
+#define io_uring_cmd_import_fixed(addr, len, dir, iter, ioucmd, issue_flags) \
+	((void)(issue_flags), io_uring_cmd_import_fixed(addr, len, dir, iter, ioucmd))
+#endif
+
+#ifndef HAVE_URING_IMPORT_FIXED_VEC
+static inline int io_uring_cmd_import_fixed_vec(struct io_uring_cmd *ioucmd,
+						const struct iovec __user *vectors, size_t count,
+						int dir, struct iov_iter *iter,
+						unsigned int issue_flags)
+{
+	return -EINVAL;
+}
+#endif
+
+/* Define @name as task work that calls @fn(ioucmd, issue_flags). */
+#ifdef HAVE_URING_FROM_TW
+#define DEFINE_URING_TASK_WORK(name, fn)						\
+static void name(struct io_tw_req work, io_tw_token_t token)				\
+{											\
+	fn(io_uring_cmd_from_tw(work), IO_URING_CMD_TASK_WORK_ISSUE_FLAGS);		\
+}
+#else
+#define DEFINE_URING_TASK_WORK(name, fn)						\
+static void name(struct io_uring_cmd *ioucmd, unsigned int issue_flags)		\
+{											\
+	fn(ioucmd, issue_flags);							\
+}
+#endif
 
 #endif

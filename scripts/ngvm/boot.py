@@ -12,33 +12,39 @@ from pathlib import Path
 
 PROJECT = Path("/ngpoll")
 BUILD = PROJECT / "build/guest"
-MODULE = BUILD / "module/ngpoll.ko"
+# Each guest links this to the build for its own kernel.
+MODULE = Path("/run/ngpoll.ko")
 ROOT_FILESYSTEM_MODULES = ["9pnet_virtio", "9p", "overlay"]
+DEFAULT_KERNEL = "6.12"
 
 
 @cache
-def kernel_release() -> str:
-    (release,) = os.listdir("/lib/modules")
-    return release
+def kernels() -> dict[str, str]:
+    """The root's kernels: the release of each series."""
+    return {
+        ".".join(release.split(".")[:2]): release for release in sorted(os.listdir("/lib/modules"))
+    }
 
 
-def kernel_image() -> Path:
-    return Path(f"/boot/vmlinuz-{kernel_release()}")
+def kernel_image(series: str) -> Path:
+    return Path(f"/boot/vmlinuz-{kernels()[series]}")
 
 
-def build_project() -> None:
-    """Bring the module and the tools for the guest's kernel and libraries up to date."""
+@cache
+def build_project(series: str = DEFAULT_KERNEL) -> None:
+    """Bring the module for a guest's kernel, and the tools for its libraries, up to date."""
     BUILD.mkdir(parents=True, exist_ok=True)
+    make = ["make", "-s", f"-j{os.cpu_count()}", "-C", str(PROJECT)]
     with (BUILD / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         subprocess.run(
-            ["make", "-s", f"-j{os.cpu_count()}", "-C", PROJECT, "guest-build"],
+            [*make, f"GUEST_KERNEL={kernels()[series]}", "guest-build"],
             check=True,
             stdout=sys.stderr,
         )
 
 
-def make_initramfs(directory: Path) -> Path:
+def make_initramfs(directory: Path, series: str) -> Path:
     tree = directory / "initramfs"
     (tree / "bin").mkdir(parents=True)
     (tree / "modules").mkdir()
@@ -47,7 +53,8 @@ def make_initramfs(directory: Path) -> Path:
         shutil.copy(Path(__file__).with_name(script), tree)
 
     steps = subprocess.check_output(
-        ["modprobe", "-aS", kernel_release(), "--show-depends", *ROOT_FILESYSTEM_MODULES], text=True
+        ["modprobe", "-aS", kernels()[series], "--show-depends", *ROOT_FILESYSTEM_MODULES],
+        text=True,
     )
     modules = dict.fromkeys(
         line.split()[1] for line in steps.splitlines() if line.startswith("insmod")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from .boot import build_project
+from .boot import DEFAULT_KERNEL, build_project, kernels
 from .drivers import DRIVERS, load_script
 from .guest import CommandError, Guest, GuestError
 from .kvm import kvm_works
@@ -29,6 +29,7 @@ def parse_size(text: str) -> int:
 def parse_drive(text: str) -> Drive:
     namespace = Namespace()
     controller: Properties = {}
+    subsystem: Properties = {}
     count = 1
     for setting in filter(None, text.split(",")):
         key, _, value = setting.partition("=")
@@ -44,13 +45,15 @@ def parse_drive(text: str) -> Drive:
             count = int(value)
         elif key.startswith("ns."):
             namespace.properties[key.removeprefix("ns.")] = value
+        elif key.startswith("subsys."):
+            subsystem[key.removeprefix("subsys.")] = value
         else:
             controller[key] = value
     if namespace.latency_ms and not namespace.null:
         raise click.BadParameter("latency_ms works only on a drive without data; add null")
     if namespace.image and count > 1:
         raise click.BadParameter("an image holds one namespace; leave out image or namespaces")
-    return Drive([namespace] * count, controller)
+    return Drive([namespace] * count, controller, subsystem or None)
 
 
 def run_streaming(guest: Guest, script: str) -> int:
@@ -78,10 +81,11 @@ def run_streaming(guest: Guest, script: str) -> int:
     multiple=True,
     help="Add a drive; the default is one of 64 MiB. Comma-separated: size=, block_size=, "
     "namespaces=, image=FILE (in the checkout), null, latency_ms=, bad_sector=, any property "
-    "of QEMU's nvme device, and ns.NAME= for those of nvme-ns.",
+    "of QEMU's nvme device, and ns.NAME= and subsys.NAME= for those of nvme-ns and nvme-subsys.",
 )
 @click.option("--driver", type=click.Choice(DRIVERS), help="Load this driver first.")
 @click.option("--parameters", default="", help="Module parameters for --driver.")
+@click.option("--kernel", type=click.Choice(list(kernels())), default=DEFAULT_KERNEL)
 @click.option("--cpus", type=click.IntRange(1, 255), default=2)
 @click.option("--smt", is_flag=True, help="Pair the CPUs as SMT siblings.")
 @click.option("--memory", type=parse_size, metavar="SIZE", default="1GiB")
@@ -97,6 +101,7 @@ def main(
     drives: tuple[Drive, ...],
     driver: str | None,
     parameters: str,
+    kernel: str,
     cpus: int,
     smt: bool,
     memory: int,
@@ -117,13 +122,20 @@ def main(
     if memory < 256 << 20:
         raise click.UsageError(f"--memory is {memory} bytes; the guest needs 256MiB or more")
     machine = Machine(
-        list(drives) or [Drive()], cpus, 2 if smt else 1, memory >> 20, iommu, icount, append
+        list(drives) or [Drive()],
+        cpus,
+        2 if smt else 1,
+        memory >> 20,
+        iommu,
+        icount,
+        append,
+        kernel,
     )
     script = shlex.join(command)
     if tty:
         script = f"setsid --ctty --wait {script} <>/dev/hvc0 >&0 2>&0"
     try:
-        build_project()
+        build_project(kernel)
         with Guest(machine, deadline, kvm=not icount and kvm_works(), terminal=tty) as guest:
             if driver:
                 guest.run(load_script(driver, machine, parameters))

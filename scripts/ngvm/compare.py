@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from .boot import build_project, kernel_release
+from .boot import DEFAULT_KERNEL, build_project, kernels
 from .count import DRIVE, Cost, Counter
 from .guest import CommandError, GuestError
 from .machine import IOMMU_MODES
@@ -50,11 +50,11 @@ def progress(text: str) -> None:
     click.echo(f"ngpoll: {text}", err=True)
 
 
-def measure(iommu: str, window: int) -> dict[Contender, Row]:
+def measure(kernel: str, iommu: str, window: int) -> dict[Contender, Row]:
     rows: dict[Contender, Row] = {}
     for driver, group in groupby(CONTENDERS, lambda contender: contender.driver):
         progress(f"booting a guest for the {driver} driver")
-        with Counter(driver, iommu, window) as counter:
+        with Counter(driver, kernel, iommu, window) as counter:
             for contender in group:
                 progress(f"measuring {contender.name} ({len(rows) + 1} of {len(CONTENDERS)})")
                 rows[contender] = Row(
@@ -74,9 +74,9 @@ def print_table(table: Table) -> None:
     Console(width=120, highlight=False).print(table)
 
 
-def comparison(rows: dict[Contender, Row], iommu: str) -> Table:
+def comparison(rows: dict[Contender, Row], kernel: str, iommu: str) -> Table:
     table = new_table(
-        f"Cost per I/O, EMULATED (QEMU, Linux {kernel_release()}, iommu={iommu})\n"
+        f"Cost per I/O, EMULATED (QEMU, Linux {kernels()[kernel]}, iommu={iommu})\n"
         "512-byte random reads, depth 128, batch 32, one core",
         "Contender",
         "Instructions",
@@ -110,12 +110,13 @@ def comparison(rows: dict[Contender, Row], iommu: str) -> Table:
     "--iommu", type=click.Choice([mode for mode in IOMMU_MODES if mode != "off"]), default="pt"
 )
 @click.option("--ios", type=click.IntRange(1000), default=100_000, help="I/Os in each count.")
-def main(iommu: str, ios: int) -> None:
+@click.option("--kernel", type=click.Choice(list(kernels())), default=DEFAULT_KERNEL)
+def main(iommu: str, ios: int, kernel: str) -> None:
     """Count what an I/O costs on the in-tree driver, on ngpoll and on the VFIO poller."""
     progress("building the driver and the tools")
-    build_project()
+    build_project(kernel)
     try:
-        print_table(comparison(measure(iommu, ios), iommu))
+        print_table(comparison(measure(kernel, iommu, ios), kernel, iommu))
     except (GuestError, CommandError) as error:
         sys.exit(f"ngpoll: {error}")
 

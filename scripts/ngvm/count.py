@@ -35,11 +35,11 @@ class Cost:
 class Counter:
     """A guest with one driver loaded, set up so that no instruction is spent on waiting."""
 
-    def __init__(self, driver: str, iommu: str = "pt", window: int = 100_000) -> None:
+    def __init__(self, driver: str, kernel: str, iommu: str = "pt", window: int = 100_000) -> None:
         self.driver = driver
         self.window = window
         drives = [Drive([Namespace(size=16 << 30, null=True)])]
-        self.machine = Machine(drives, cpus=1, iommu=iommu, count_instructions=True)
+        self.machine = Machine(drives, cpus=1, iommu=iommu, count_instructions=True, kernel=kernel)
         self._running = ExitStack()
 
     def __enter__(self) -> Self:

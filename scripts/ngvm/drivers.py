@@ -19,7 +19,11 @@ def load_script(driver: str, machine: Machine, parameters: str = "") -> str:
             f"echo {HUGE_PAGES} >/proc/sys/vm/nr_hugepages"
         )
     # The in-tree driver scans in the background.
-    namespaces = sum(len(drive.namespaces) for drive in machine.drives)
+    namespaces = sum(
+        namespace.properties.get("detached", "off") == "off"
+        for drive in machine.drives
+        for namespace in drive.namespaces
+    )
     return (
         f"modprobe nvme poll_queues=1 {parameters}; "
         f"until [ $(ls /sys/class/nvme-generic | wc -l) -ge {namespaces} ]; do sleep 0.05; done"

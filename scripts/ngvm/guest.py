@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from qemu.qmp import QMPError
 from qemu.qmp.legacy import QEMUMonitorProtocol
 
 from . import boot
@@ -113,8 +114,8 @@ class Guest:
         command = ["timeout", "--foreground", "--kill-after=2", str(self.deadline)]
         command += ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"]
         command += self.machine.qemu_options(self.scratch, self.kvm)
-        command += ["-kernel", str(boot.kernel_image())]
-        command += ["-initrd", str(boot.make_initramfs(self.scratch))]
+        command += ["-kernel", str(boot.kernel_image(self.machine.kernel))]
+        command += ["-initrd", str(boot.make_initramfs(self.scratch, self.machine.kernel))]
         command += ["-append", self.machine.kernel_command_line()]
         command += ["-serial", f"file:{self.scratch}/console.log"]
         command += ["-D", f"{self.scratch}/trace.log"]
@@ -202,7 +203,10 @@ class Guest:
         return result.stdout
 
     def qmp(self, command: str, **arguments: object) -> Any:
-        return self._monitor.cmd(command, **arguments)
+        try:
+            return self._monitor.cmd(command, **arguments)
+        except (QMPError, EOFError, OSError) as error:
+            raise self._error(f"QEMU did not carry out {command}: {error}") from error
 
     def block_stats(self, drive: int = 0, namespace: int = 1) -> dict[str, int]:
         """Return the device's own counters."""

@@ -5,6 +5,8 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .boot import DEFAULT_KERNEL
+
 Properties = dict[str, str | int]
 
 IOMMU_MODES = {
@@ -62,6 +64,8 @@ class Drive:
 
     namespaces: list[Namespace] = field(default_factory=lambda: [Namespace()])
     properties: Properties = field(default_factory=dict)
+    subsystem: Properties | None = None
+    """Those of QEMU's nvme-subsys device, which FDP and attaching namespaces need."""
 
     def qemu_options(self, index: int, scratch: Path) -> list[str]:
         name = f"drive{index}"
@@ -69,6 +73,9 @@ class Drive:
         # Without shadow doorbells the drive behaves like a physical one.
         controller: Properties = {"serial": f"NGPOLL{index}", "dbcs": "off", "bus": port}
         options = device("pcie-root-port", {"id": port, "chassis": index + 1})
+        if self.subsystem is not None:
+            controller["subsys"] = f"subsystem{index}"
+            options += device("nvme-subsys", {"id": f"subsystem{index}", **self.subsystem})
         options += device("nvme", controller | self.properties | {"id": name})
         for number, namespace in enumerate(self.namespaces, 1):
             node = f"{name}n{number}"
@@ -96,6 +103,8 @@ class Machine:
     count_instructions: bool = False
     """One guest instruction takes one guest nanosecond."""
     kernel_options: str = ""
+    kernel: str = DEFAULT_KERNEL
+    """A series, such as 7.3."""
 
     def qemu_options(self, scratch: Path, kvm: bool) -> list[str]:
         options = ["-machine", "q35,kernel-irqchip=split,sata=off,usb=off,i8042=off"]

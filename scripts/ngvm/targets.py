@@ -4,7 +4,7 @@
 import sys
 from dataclasses import dataclass
 
-from .boot import build_project, kernel_release
+from .boot import DEFAULT_KERNEL, build_project, kernels
 from .compare import new_table, print_table, progress
 from .count import DRIVE, Cost, Counter
 from .drivers import load_script
@@ -12,6 +12,9 @@ from .guest import Guest
 from .machine import Machine
 
 NGBENCH = f"ngbench -b512 {DRIVE}"
+T_IO_URING = "/opt/fio/t/io_uring -u1 -O0 -p1 -b512 {node}"
+NODES = {"nvme": "/dev/ng0n1", "ngpoll": "/dev/ng64n1"}
+NEWEST_KERNEL = "7.3"
 # Each I/O costs the emulator a round trip at depth 1.
 SHALLOW_WINDOW = 20_000
 
@@ -24,16 +27,23 @@ class Passthrough:
     empty_poll: float
 
 
-def measure_passthrough(driver: str, node: str) -> Passthrough:
+def measure_passthrough(driver: str) -> Passthrough:
     progress(f"measuring the {driver} driver")
-    t_io_uring = f"/opt/fio/t/io_uring -u1 -O0 -p1 -b512 {node}"
-    with Counter(driver) as counter:
+    t_io_uring = T_IO_URING.format(node=NODES[driver])
+    with Counter(driver, DEFAULT_KERNEL) as counter:
         return Passthrough(
             empty_poll=counter.empty_poll("uring_cmd"),
             ngbench=counter.cost(NGBENCH),
             t_io_uring=counter.cost(t_io_uring),
             t_io_uring_depth_1=counter.cost(f"{t_io_uring} -d1", SHALLOW_WINDOW),
         )
+
+
+def on_newest_kernel(driver: str) -> Cost:
+    progress(f"measuring the {driver} driver on Linux {NEWEST_KERNEL}")
+    build_project(NEWEST_KERNEL)
+    with Counter(driver, NEWEST_KERNEL) as counter:
+        return counter.cost(T_IO_URING.format(node=NODES[driver]))
 
 
 def kib_per_queue() -> float:
@@ -57,15 +67,15 @@ def kib_per_queue() -> float:
 
 def main() -> None:
     build_project()
-    intree = measure_passthrough("nvme", "/dev/ng0n1")
-    ours = measure_passthrough("ngpoll", "/dev/ng64n1")
+    intree = measure_passthrough("nvme")
+    ours = measure_passthrough("ngpoll")
     progress("measuring the VFIO poller")
-    with Counter("vfio-pci") as counter:
+    with Counter("vfio-pci", DEFAULT_KERNEL) as counter:
         poller, timed_poller = counter.cost(NGBENCH), counter.cost(f"{NGBENCH} -t1")
     memory = kib_per_queue()
 
     table = new_table(
-        f"Targets, EMULATED (QEMU, Linux {kernel_release()}, iommu=pt)",
+        f"Targets, EMULATED (QEMU, Linux {kernels()[DEFAULT_KERNEL]} unless named, iommu=pt)",
         "What", "Figures", "Result", "Target", "Met",
     )  # fmt: skip
     missed = []
@@ -82,8 +92,9 @@ def main() -> None:
         return figures, above.instructions / below.instructions
 
     for depth, theirs, mine, least in (
-        (128, intree.t_io_uring, ours.t_io_uring, 2.1),
-        (1, intree.t_io_uring_depth_1, ours.t_io_uring_depth_1, 2.0),
+        ("128", intree.t_io_uring, ours.t_io_uring, 2.1),
+        ("1", intree.t_io_uring_depth_1, ours.t_io_uring_depth_1, 2.0),
+        (f"128 on {NEWEST_KERNEL}", on_newest_kernel("nvme"), on_newest_kernel("ngpoll"), 1.9),
     ):
         figures, value = ratio(theirs, mine)
         what = f"t/io_uring at depth {depth}: in-tree / ngpoll"

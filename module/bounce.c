@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Copies of buffers that the device cannot take as they are. The user's pages
+ * stay pinned, so the copy back needs no address space and works in any task.
+ */
+#include <linux/highmem.h>
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+
+#include "buffers.h"
+
+static struct page *page_at(const void *memory)
+{
+	return is_vmalloc_addr(memory) ? vmalloc_to_page(memory) : virt_to_page(memory);
+}
+
+/*
+ * Put a copy of @size bytes in front of *@scatter, which may be shorter, or
+ * NULL. It starts as the user's data, so what the device leaves alone stays as it was.
+ */
+int ngpoll_bounce(struct ngpoll_scatter **scatter, struct ngpoll_spares *spares, size_t size,
+		  bool contiguous)
+{
+	struct ngpoll_scatter *copy, *original = *scatter;
+	/* Whole pages: an IOMMU shows the device all of a page, and it may write there. */
+	size_t done, bytes = roundup_pow_of_two(PAGE_ALIGN(size));
+	unsigned int capacity = max_t(size_t, PFN_UP(size), original ? original->capacity : 0);
+	void *memory;
+
+	memory = contiguous ? kzalloc_node(bytes, GFP_KERNEL_ACCOUNT | __GFP_NOWARN, spares->node) :
+			      kvzalloc_node(bytes, GFP_KERNEL_ACCOUNT, spares->node);
+	copy = memory ? ngpoll_scatter_get(spares, capacity) : NULL;
+	if (!copy) {
+		kvfree(memory);
+		return -ENOMEM;
+	}
+	for (done = 0; done < size; done += PAGE_SIZE)
+		ngpoll_scatter_append(copy, page_at(memory + done), 0, min(size - done, PAGE_SIZE));
+	if (original)
+		sg_copy_to_buffer(original->sg, original->nr_segments, memory, original->len);
+	if (is_vmalloc_addr(memory))
+		flush_kernel_vmap_range(memory, size);
+
+	copy->bounce = memory;
+	copy->original = original;
+	*scatter = copy;
+	return 0;
+}
+
+void ngpoll_bounce_end(struct ngpoll_scatter *copy)
+{
+	struct ngpoll_scatter *original = copy->original;
+
+	if (original && original->device_writes) {
+		if (is_vmalloc_addr(copy->bounce))
+			invalidate_kernel_vmap_range(copy->bounce, original->len);
+		sg_copy_from_buffer(original->sg, original->nr_segments, copy->bounce,
+				    original->len);
+	}
+	kvfree(copy->bounce);
+}

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Learning what a controller and its namespaces are. Nothing that they report is trusted. */
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include "cmd.h"
+
+#define MAX_TRANSFER	SZ_8M
+#define SGLS_SUPPORTED	GENMASK(1, 0)
+#define MIN_LBA_SHIFT	9
+#define MAX_LBA_SHIFT	31
+#define SHORT_PI_SIZE	8
+#define LONG_PI_SIZE	16
+
+static int as_errno(int status)
+{
+	return status > 0 ? -EIO : status;
+}
+
+/* A drive without the log gets an empty one: no command is known to be harmless. */
+int ngpoll_identify_effects(struct ngpoll_ctrl *ctrl, u8 csi, struct nvme_effects_log *log)
+{
+	if (ctrl->id->lpa & NVME_CTRL_LPA_CMD_EFFECTS_LOG)
+		return as_errno(ngpoll_get_log(ctrl, NVME_LOG_CMD_EFFECTS, 0, csi, log,
+					       sizeof(*log)));
+	memset(log, 0, sizeof(*log));
+	return 0;
+}
+
+/* At probe, and again whenever the firmware may have changed. */
+int ngpoll_identify_ctrl(struct ngpoll_ctrl *ctrl)
+{
+	struct nvme_id_ctrl *id __free(kfree) = kzalloc(sizeof(*id), GFP_KERNEL);
+	size_t limit;
+	bool sgl;
+	int ret;
+
+	ret = id ? ngpoll_identify(ctrl, NVME_ID_CNS_CTRL, 0, 0, id) : -ENOMEM;
+	if (ret)
+		return as_errno(ret);
+	*ctrl->id = *id;
+
+	limit = min_t(size_t, MAX_TRANSFER, dma_opt_mapping_size(&ctrl->pdev->dev));
+	if (id->mdts && id->mdts < ilog2(MAX_TRANSFER) - NGPOLL_PAGE_SHIFT)
+		limit = min_t(size_t, limit, NGPOLL_PAGE_SIZE << id->mdts);
+	sgl = le32_to_cpu(id->sgls) & SGLS_SUPPORTED;
+	if (!ctrl->max_transfer) {
+		ctrl->max_transfer = limit;
+		ctrl->sgl = sgl && ngpoll_params.use_sgl;
+	}
+	/* Waiting commands were shaped for what the controller could do before. */
+	if (limit >= ctrl->max_transfer && sgl >= ctrl->sgl)
+		return 0;
+	dev_err(&ctrl->dev, "the new firmware has a lower transfer limit, or no SGLs\n");
+	return -EIO;
+}
+
+static void take_descriptor(struct ngpoll_ns_info *info, u8 type, const u8 *value, u8 len)
+{
+	if (type == NVME_NIDT_EUI64 && len == sizeof(info->ids.eui))
+		memcpy(info->ids.eui, value, len);
+	else if (type == NVME_NIDT_NGUID && len == sizeof(info->ids.nguid))
+		memcpy(info->ids.nguid, value, len);
+	else if (type == NVME_NIDT_UUID && len == sizeof(info->ids.uuid))
+		import_uuid(&info->ids.uuid, value);
+	else if (type == NVME_NIDT_CSI)
+		info->format.csi = *value;
+}
+
+static int read_descriptors(struct ngpoll_ctrl *ctrl, u32 nsid, struct ngpoll_ns_info *info,
+			    u8 *buffer)
+{
+	bool has_command_sets = (ctrl->cc & NVME_CC_CSS_MASK) == NVME_CC_CSS_CSI;
+	const struct nvme_ns_id_desc *desc;
+	size_t pos;
+	int ret;
+
+	if (ctrl->version < NVME_VS(1, 3, 0) && !has_command_sets)
+		return 0;
+	ret = ngpoll_identify(ctrl, NVME_ID_CNS_NS_DESC_LIST, nsid, 0, buffer);
+	/* Where there is only one command set, a drive that never gives the list can do without. */
+	if (ret)
+		return !has_command_sets && ret > 0 && ret & NVME_STATUS_DNR ? 0 : as_errno(ret);
+
+	for (pos = 0; pos + sizeof(*desc) < NVME_IDENTIFY_DATA_SIZE; pos += desc->nidl) {
+		desc = (const void *)&buffer[pos];
+		pos += sizeof(*desc);
+		if (!desc->nidl || pos + desc->nidl > NVME_IDENTIFY_DATA_SIZE)
+			break;
+		take_descriptor(info, desc->nidt, &buffer[pos], desc->nidl);
+	}
+	return 0;
+}
+
+static int read_pi_size(struct ngpoll_ctrl *ctrl, u32 nsid, unsigned int lbaf, u8 *size,
+			struct nvme_id_ns_nvm *id)
+{
+	u32 elbaf;
+	u8 guard;
+	int ret;
+
+	*size = SHORT_PI_SIZE;
+	if (!(le32_to_cpu(ctrl->id->ctratt) & NVME_CTRL_ATTR_ELBAS))
+		return 0;
+	ret = ngpoll_identify(ctrl, NVME_ID_CNS_CS_NS, nsid, NVME_CSI_NVM, id);
+	if (ret)
+		return as_errno(ret);
+
+	elbaf = le32_to_cpu(id->elbaf[lbaf]);
+	guard = nvme_elbaf_guard_type(elbaf);
+	if (guard == NVME_NVM_NS_QTYPE_GUARD)
+		guard = nvme_elbaf_qualified_guard_type(elbaf);
+	if (guard != NVME_NVM_NS_16B_GUARD)
+		*size = LONG_PI_SIZE;
+	return 0;
+}
+
+static int read_block_format(struct ngpoll_ctrl *ctrl, u32 nsid, struct ngpoll_ns_info *info,
+			     void *buffer)
+{
+	union ngpoll_format *format = &info->format;
+	const struct nvme_id_ns *id = buffer;
+	unsigned int lbaf;
+	int ret;
+
+	ret = ngpoll_identify(ctrl, NVME_ID_CNS_NS, nsid, 0, buffer);
+	if (ret)
+		return as_errno(ret);
+	if (!id->ncap)
+		return -ENOENT;
+	if (!memchr_inv(info->ids.eui, 0, sizeof(info->ids.eui)))
+		memcpy(info->ids.eui, id->eui64, sizeof(info->ids.eui));
+	if (!memchr_inv(info->ids.nguid, 0, sizeof(info->ids.nguid)))
+		memcpy(info->ids.nguid, id->nguid, sizeof(info->ids.nguid));
+
+	lbaf = nvme_lbaf_index(id->flbas);
+	if (id->lbaf[lbaf].ds < MIN_LBA_SHIFT || id->lbaf[lbaf].ds > MAX_LBA_SHIFT)
+		return 0;
+	info->blocks = le64_to_cpu(id->nsze);
+	format->flags = NGPOLL_FORMAT_BLOCKS;
+	format->lba_shift = id->lbaf[lbaf].ds;
+	format->metadata_size = le16_to_cpu(id->lbaf[lbaf].ms);
+	if (!format->metadata_size)
+		return 0;
+	format->flags |= id->flbas & NVME_NS_FLBAS_META_EXT ? NGPOLL_FORMAT_EXTENDED :
+							      NGPOLL_FORMAT_SEPARATE;
+	if (id->dps & NVME_NS_DPS_PI_MASK)
+		return read_pi_size(ctrl, nsid, lbaf, &format->pi_size, buffer);
+	return 0;
+}
+
+/* @buffer is a page to work in. Returns -ENOENT for a namespace that is not attached. */
+int ngpoll_identify_ns(struct ngpoll_ctrl *ctrl, u32 nsid, struct ngpoll_ns_info *info,
+		       void *buffer)
+{
+	int ret;
+
+	memset(info, 0, sizeof(*info));
+	ret = read_descriptors(ctrl, nsid, info, buffer);
+	if (ret || (info->format.csi != NVME_CSI_NVM && info->format.csi != NVME_CSI_ZNS))
+		return ret;
+	return read_block_format(ctrl, nsid, info, buffer);
+}

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The register sequences that start and stop a controller. */
+#include <linux/io-64-nonatomic-lo-hi.h>
+#include <linux/iopoll.h>
+
+#include "queue.h"
+
+#define MIN_SHUTDOWN_SECONDS	5
+#define MAX_SHUTDOWN_SECONDS	60
+#define LINK_SETTLE_MS		1000
+
+static void write_cc(struct ngpoll_ctrl *ctrl, u32 cc)
+{
+	ctrl->cc = cc;
+	writel(cc, ctrl->bar + NVME_REG_CC);
+}
+
+static int await_status(struct ngpoll_ctrl *ctrl, u32 mask, u32 value, u64 timeout_us,
+			const char *what)
+{
+	u32 csts;
+	int ret;
+
+	/* A device that has gone reads as all ones. */
+	ret = readl_poll_timeout(ctrl->bar + NVME_REG_CSTS, csts,
+				 (csts & mask) == value || csts == ~0U, USEC_PER_MSEC, timeout_us);
+	if (csts == ~0U)
+		return -ENODEV;
+	if (ret)
+		dev_err(&ctrl->dev, "the controller did not %s within %llu ms (CSTS %#x)\n", what,
+			div_u64(timeout_us, USEC_PER_MSEC), csts);
+	return ret;
+}
+
+static u64 ready_timeout_us(const struct ngpoll_ctrl *ctrl)
+{
+	u32 half_seconds = NVME_CAP_TIMEOUT(ctrl->cap);
+
+	if (ctrl->cap & NVME_CAP_CRMS_CRWMS)
+		half_seconds = max(half_seconds, NVME_CRTO_CRWMT(readl(ctrl->bar + NVME_REG_CRTO)));
+	return (u64)(half_seconds + 1) * 500 * USEC_PER_MSEC;
+}
+
+int ngpoll_regs_disable(struct ngpoll_ctrl *ctrl)
+{
+	write_cc(ctrl, ctrl->cc & ~(NVME_CC_ENABLE | NVME_CC_SHN_MASK));
+	return await_status(ctrl, NVME_CSTS_RDY, 0, ready_timeout_us(ctrl), "stop");
+}
+
+int ngpoll_regs_enable(struct ngpoll_ctrl *ctrl)
+{
+	bool has_command_sets = NVME_CAP_CSS(ctrl->cap) & NVME_CAP_CSS_CSI;
+	struct ngpoll_queue *admin = ctrl->admin;
+
+	pci_set_master(ctrl->pdev);
+	writel((admin->depth - 1) << 16 | (admin->depth - 1), ctrl->bar + NVME_REG_AQA);
+	lo_hi_writeq(admin->sq_addr, ctrl->bar + NVME_REG_ASQ);
+	lo_hi_writeq(admin->cq_addr, ctrl->bar + NVME_REG_ACQ);
+	write_cc(ctrl, (has_command_sets ? NVME_CC_CSS_CSI : NVME_CC_CSS_NVM) |
+		       NVME_CC_IOSQES | NVME_CC_IOCQES);
+	/* CAP.TO may depend on what was just written. */
+	ctrl->cap = lo_hi_readq(ctrl->bar + NVME_REG_CAP);
+	write_cc(ctrl, ctrl->cc | NVME_CC_ENABLE);
+	return await_status(ctrl, NVME_CSTS_RDY, NVME_CSTS_RDY, ready_timeout_us(ctrl), "start");
+}
+
+/* Have the drive write its cache back, if it is in a state to. */
+int ngpoll_regs_shut_down(struct ngpoll_ctrl *ctrl)
+{
+	u64 timeout_us = clamp_t(u64, le32_to_cpu(ctrl->id->rtd3e),
+				 MIN_SHUTDOWN_SECONDS * USEC_PER_SEC,
+				 MAX_SHUTDOWN_SECONDS * USEC_PER_SEC);
+
+	if (!(ctrl->cc & NVME_CC_ENABLE) || readl(ctrl->bar + NVME_REG_CSTS) & NVME_CSTS_CFS)
+		return -EIO;
+	write_cc(ctrl, ctrl->cc | NVME_CC_SHN_NORMAL);
+	return await_status(ctrl, NVME_CSTS_SHST_MASK, NVME_CSTS_SHST_CMPLT, timeout_us,
+			    "shut down");
+}
+
+int ngpoll_regs_probe(struct ngpoll_ctrl *ctrl)
+{
+	if (readl(ctrl->bar + NVME_REG_CSTS) == ~0U)
+		return dev_err_probe(&ctrl->pdev->dev, -ENXIO, "the device does not answer\n");
+	ctrl->cap = lo_hi_readq(ctrl->bar + NVME_REG_CAP);
+	ctrl->version = readl(ctrl->bar + NVME_REG_VS);
+	ctrl->cc = readl(ctrl->bar + NVME_REG_CC);
+
+	if (NVME_CAP_MPSMIN(ctrl->cap))
+		return dev_err_probe(&ctrl->pdev->dev, -EOPNOTSUPP,
+				     "the controller does not take 4 KiB pages\n");
+	if (!NVME_CAP_MQES(ctrl->cap) ||
+	    pci_resource_len(ctrl->pdev, 0) < NVME_REG_DBS + (8 << NVME_CAP_STRIDE(ctrl->cap)))
+		return dev_err_probe(&ctrl->pdev->dev, -EOPNOTSUPP,
+				     "the controller has no room for a queue (CAP %#llx)\n",
+				     ctrl->cap);
+	return 0;
+}
+
+/* Afterwards, even a broken device cannot reach memory. */
+void ngpoll_regs_stop_dma(struct ngpoll_ctrl *ctrl)
+{
+	pci_clear_master(ctrl->pdev);
+	/* The read's completion cannot pass the writes that the device posted earlier. */
+	readl(ctrl->bar + NVME_REG_CSTS);
+}
+
+/* The link goes down, and the function comes back without its PCI configuration. */
+void ngpoll_regs_reset_subsystem(struct ngpoll_ctrl *ctrl)
+{
+	bool present;
+
+	pci_save_state(ctrl->pdev);
+	writel(NVME_SUBSYS_RESET, ctrl->bar + NVME_REG_NSSR);
+	msleep(LINK_SETTLE_MS);
+	if (read_poll_timeout(pci_device_is_present, present, present, 100 * USEC_PER_MSEC,
+			      ready_timeout_us(ctrl), false, ctrl->pdev))
+		return;
+	pci_restore_state(ctrl->pdev);
+	writel(NVME_CSTS_NSSRO, ctrl->bar + NVME_REG_CSTS);
+}

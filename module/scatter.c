@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/mm.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include "dma.h"
+
+#define SPARE_BYTES_PER_QUEUE	SZ_256K
+
+void ngpoll_spares_init(struct ngpoll_spares *spares, int node)
+{
+	spin_lock_init(&spares->lock);
+	spares->node = node;
+}
+
+static void scatter_free(struct ngpoll_scatter *scatter)
+{
+	kfree(scatter->list);
+	kvfree(scatter);
+}
+
+static struct ngpoll_scatter *scatter_alloc(struct ngpoll_spares *spares, unsigned int capacity)
+{
+	size_t list_size = ngpoll_list_size(capacity);
+	struct ngpoll_scatter *scatter;
+	size_t size = struct_size(scatter, sg, capacity) + capacity * sizeof(struct page *);
+
+	scatter = kvmalloc_node(size, GFP_KERNEL_ACCOUNT, spares->node);
+	if (!scatter)
+		return NULL;
+	scatter->list = kzalloc_node(list_size, GFP_KERNEL_ACCOUNT | __GFP_NOWARN, spares->node);
+	if (!scatter->list) {
+		kvfree(scatter);
+		return NULL;
+	}
+	scatter->home = spares;
+	scatter->capacity = capacity;
+	scatter->footprint = kmalloc_size_roundup(size) + list_size;
+	scatter->pages = (struct page **)&scatter->sg[capacity];
+	return scatter;
+}
+
+static struct ngpoll_scatter *take_spare(struct ngpoll_spares *spares)
+{
+	struct ngpoll_scatter *scatter;
+
+	spin_lock(&spares->lock);
+	scatter = spares->first;
+	if (scatter) {
+		spares->first = scatter->next;
+		spares->bytes -= scatter->footprint;
+	}
+	spin_unlock(&spares->lock);
+	return scatter;
+}
+
+static bool keep_spare(struct ngpoll_scatter *scatter)
+{
+	struct ngpoll_spares *spares = scatter->home;
+	bool room;
+
+	spin_lock(&spares->lock);
+	room = spares->bytes + scatter->footprint <= SPARE_BYTES_PER_QUEUE;
+	if (room) {
+		scatter->next = spares->first;
+		spares->first = scatter;
+		spares->bytes += scatter->footprint;
+	}
+	spin_unlock(&spares->lock);
+	return room;
+}
+
+void ngpoll_spares_free(struct ngpoll_spares *spares)
+{
+	struct ngpoll_scatter *scatter;
+
+	while ((scatter = take_spare(spares)))
+		scatter_free(scatter);
+}
+
+struct ngpoll_scatter *ngpoll_scatter_get(struct ngpoll_spares *spares, unsigned int nr_pages)
+{
+	struct ngpoll_scatter *scatter = take_spare(spares);
+
+	/* Replacing the small ones makes the spares converge on the load's largest size. */
+	if (scatter && scatter->capacity < nr_pages) {
+		scatter_free(scatter);
+		scatter = NULL;
+	}
+	if (!scatter)
+		scatter = scatter_alloc(spares, nr_pages);
+	if (!scatter)
+		return NULL;
+
+	memset(&scatter->use, 0, sizeof(scatter->use));
+	sg_init_table(scatter->sg, nr_pages);
+	return scatter;
+}
+
+void ngpoll_scatter_put(struct ngpoll_scatter *scatter)
+{
+	if (!keep_spare(scatter))
+		scatter_free(scatter);
+}
+
+/* Add a part of one page. It joins the last segment if it follows that in memory. */
+void ngpoll_scatter_append(struct ngpoll_scatter *scatter, struct page *page, size_t offset,
+			   size_t len)
+{
+	struct scatterlist *next = &scatter->sg[scatter->nr_segments];
+
+	scatter->len += len;
+	if (scatter->nr_segments &&
+	    sg_phys(next - 1) + next[-1].length == page_to_phys(page) + offset) {
+		next[-1].length += len;
+		return;
+	}
+	sg_set_page(next, page, len, offset);
+	scatter->nr_segments++;
+}
