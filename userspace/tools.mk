@@ -50,6 +50,11 @@ $(BUILD)/bin/%: $(BUILD)/obj/tests/%.o $(STATIC_LIB)
 $(BUILD)/bin/%: $(BUILD)/obj/scripts/ngvm/%.o $(STATIC_LIB)
 	$(link_guest_program)
 
+# It shares no library with the 64-bit ones.
+$(BUILD)/bin/calls-i386: tests/calls-i386.c
+	@mkdir -p $(@D)
+	$(CC) -m32 -D_GNU_SOURCE -Wall -Wextra $(WERROR) $(CFLAGS) -o $@ $<
+
 # The guest has no network to pip install with, so it runs the harness from the checkout.
 $(BUILD)/bin/ngpoll: userspace/tools.mk
 	@mkdir -p $(@D)

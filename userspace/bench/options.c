@@ -91,13 +91,14 @@ static uint64_t number(const char *name, bool (*parse)(const char *, uint64_t *)
 		       uint64_t max)
 {
 	const char *kind = parse == parse_size ? "a size such as 4096, 4k or 4KiB" :
-			   parse == parse_seconds ? "a time such as 90, 90s or 2m" : "a whole number";
+			   parse == parse_seconds ? "a time such as 90 or 2m" : "a whole number";
 	uint64_t value;
 
 	if (!parse(optarg, &value))
 		refuse("%s takes %s, not \"%s\".", name, kind, optarg);
 	if (value < min || value > max)
-		refuse("%s must be from %" PRIu64 " to %" PRIu64 ", not %s.", name, min, max, optarg);
+		refuse("%s must be from %" PRIu64 " to %" PRIu64 ", not %s.", name, min, max,
+		       optarg);
 	return value;
 }
 
@@ -264,7 +265,8 @@ static void decide_workload(struct options *o, const struct undecided *later)
 	else if (!strcasecmp(mode, "read"))
 		o->read_percent = 100;
 	else if (strcasecmp(mode, "write"))
-		refuse("--rw takes read, write, rw, randread, randwrite or randrw, not \"%s\".", rw);
+		refuse("--rw takes read, write, rw, randread, randwrite or randrw, not \"%s\".",
+		       rw);
 	if (!mixed && later->read_percent >= 0)
 		refuse("--rwmixread needs a mix. Add --rw randrw or --rw rw.");
 	if (writes(o) && !o->destroy_data)

@@ -22,25 +22,27 @@ void report_drives(const struct bench *bench)
 		printf("block_node=%s\ngeneric_node=%s\n", info->block_node, info->generic_node);
 		printf("nsid=%u\nblocks=%" PRIu64 "\nblock_size=%u\nmax_transfer=%u\n", info->nsid,
 		       info->blocks, info->block_size, info->max_transfer);
+		printf("metadata_size=%u\nmetadata_extended=%d\n", info->metadata_size,
+		       info->metadata_extended);
 		printf("numa_node=%d\ncan_poll=%d\n", info->numa_node, !info->no_polling);
 	}
 }
 
 void report_start(const struct bench *bench)
 {
+	const char *driver = bench->workers->regions->info->driver;
 	const struct options *o = &bench->options;
 	const struct worker *w;
 	FILE *out = bench->lines;
 
 	for_each_worker(w, bench)
-		fprintf(out, "submitter=%u, tid=%d, file=%s, nfiles=%u, node=%d\n", w->index, w->tid,
-			w->regions[0].info->path, w->nr_regions,
+		fprintf(out, "submitter=%u, tid=%d, file=%s, nfiles=%u, node=%d\n", w->index,
+			w->tid, w->regions[0].info->path, w->nr_regions,
 			o->numa ? w->regions[0].info->numa_node : -1);
 	fprintf(out, "polled=%d, fixedbufs=%d, register_files=%d, buffered=%d, QD=%u\n", o->polled,
 		o->fixed_buffers, o->register_files, uses_page_cache(o), o->depth);
 	fprintf(out, "Engine=%s, driver=%s, seed=%" PRIu64 "\n", ngpoll_engine_name(o->engine),
-		*bench->workers->regions->info->driver ? bench->workers->regions->info->driver : "none",
-		o->seed);
+		*driver ? driver : "none", o->seed);
 }
 
 static void print_iops(FILE *out, uint64_t iops)
@@ -84,7 +86,8 @@ void report_second(struct bench *bench, struct counters *last, uint64_t elapsed_
 		else
 			fprintf(out, ", BW=%" PRIu64 "MiB/s", mib);
 	}
-	fprintf(out, ", IOS/call=%" PRIu64 "/%" PRIu64 "\n", (now.submitted - last->submitted) / calls,
+	fprintf(out, ", IOS/call=%" PRIu64 "/%" PRIu64 "\n",
+		(now.submitted - last->submitted) / calls,
 		(now.completed - last->completed) / calls);
 	*last = now;
 }
@@ -128,8 +131,8 @@ void report_end(struct bench *bench)
 		if (bench->options.latency)
 			print_percentiles(out, w);
 	}
-	fprintf(out, "Total: reads=%" PRIu64 ", writes=%" PRIu64 ", failed=%" PRIu64, reads, written,
-		failed);
+	fprintf(out, "Total: reads=%" PRIu64 ", writes=%" PRIu64 ", failed=%" PRIu64, reads,
+		written, failed);
 	if (bench->options.verify)
 		fprintf(out, ", read_back=%" PRIu64 ", mismatched=%" PRIu64, read_back, mismatched);
 

@@ -154,12 +154,12 @@ static void plan_worker(struct bench *bench, unsigned int index)
 	w->regions = must_alloc(most, sizeof(*w->regions));
 	for (drive = index % o->nr_drives; drive < o->nr_drives; drive += o->threads) {
 		struct region *region = &w->regions[w->nr_regions];
+		unsigned int sharers = howmany(o->threads - MIN(drive, o->threads), o->nr_drives);
 
 		w->namespaces[w->nr_regions++] = bench->namespaces[drive];
 		*region = whole_region(o, ngpoll_info(bench->namespaces[drive]));
 		if (o->verify && writes(o))
-			make_private(o, region, index / o->nr_drives,
-				     o->threads > drive ? howmany(o->threads - drive, o->nr_drives) : 1);
+			make_private(o, region, index / o->nr_drives, MAX(sharers, 1));
 	}
 }
 

@@ -54,20 +54,32 @@ bool verify_was_written(const struct region *region, uint64_t unit)
 	return region->history[unit] & GENERATION;
 }
 
+/* In an extended format, each block's metadata lies between the sectors, and misaligns them. */
+static void *sector_at(const struct region *region, const struct ngpoll_io *io, size_t byte)
+{
+	const struct ngpoll_info *info = region->info;
+
+	return (char *)io->buffer + byte +
+	       (info->metadata_extended ? byte / info->block_size * info->metadata_size : 0);
+}
+
 void verify_begin(const struct options *o, struct region *region, uint64_t unit,
 		  const struct ngpoll_io *io)
 {
-	uint64_t offset = io->lba * region->info->block_size;
-	struct sector *sector = io->buffer;
-	unsigned int i;
+	uint64_t start = io->lba * region->info->block_size;
+	/* A read that moves nothing must not pass on the buffer's old content. */
+	struct sector sector = { .offset = UINT64_MAX };
+	bool write = io->op == NGPOLL_OP_WRITE;
+	size_t byte;
 
-	if (io->op == NGPOLL_OP_WRITE)
+	if (write)
 		region->history[unit] = region->history[unit] % GENERATION + 1;
-	for (i = 0; i < o->io_bytes / sizeof(*sector); i++, offset += sizeof(*sector)) {
-		if (io->op == NGPOLL_OP_WRITE)
-			make_sector(&sector[i], offset, o->seed, version_of(o, region->history[unit]));
-		else	/* A read that moves nothing must not pass on the buffer's old content. */
-			sector[i].offset = UINT64_MAX;
+	for (byte = 0; byte < o->io_bytes; byte += sizeof(sector)) {
+		if (write)
+			make_sector(&sector, start + byte, o->seed,
+				    version_of(o, region->history[unit]));
+		memcpy(sector_at(region, io, byte), &sector,
+		       write ? sizeof(sector) : sizeof(sector.offset));
 	}
 	if (region->history)
 		region->history[unit] |= BUSY;
@@ -95,9 +107,8 @@ static const char *fault_of(const struct options *o, const struct sector *found,
 bool verify_end(const struct options *o, struct region *region, uint64_t unit,
 		const struct ngpoll_io *io, char *text, size_t size)
 {
-	uint64_t generation = 0, offset = io->lba * region->info->block_size;
-	const struct sector *sector = io->buffer;
-	unsigned int i;
+	uint64_t generation = 0, start = io->lba * region->info->block_size;
+	size_t byte;
 
 	if (region->history) {
 		region->history[unit] &= ~BUSY;
@@ -105,12 +116,15 @@ bool verify_end(const struct options *o, struct region *region, uint64_t unit,
 		if (io->op == NGPOLL_OP_WRITE || !generation)
 			return true;
 	}
-	for (i = 0; i < o->io_bytes / sizeof(*sector); i++, offset += sizeof(*sector)) {
-		const char *fault = fault_of(o, &sector[i], offset, generation);
+	for (byte = 0; byte < o->io_bytes; byte += sizeof(struct sector)) {
+		struct sector sector;
+		const char *fault;
 
+		memcpy(&sector, sector_at(region, io, byte), sizeof(sector));
+		fault = fault_of(o, &sector, start + byte, generation);
 		if (fault) {
 			snprintf(text, size, "%s: verify failed: the data at byte %" PRIu64 " %s",
-				 region->info->path, offset, fault);
+				 region->info->path, start + byte, fault);
 			return false;
 		}
 	}

@@ -291,6 +291,19 @@ static unsigned int queue_flags(const struct options *o)
 	       (o->huge_pages ? NGPOLL_QUEUE_HUGE_PAGES : 0);
 }
 
+/* Room for an I/O and its metadata on any of the thread's drives. */
+static size_t slot_bytes(const struct worker *w)
+{
+	size_t metadata = 0;
+	unsigned int i;
+
+	for (i = 0; i < w->nr_regions; i++)
+		metadata = MAX(metadata,
+			       w->regions[i].blocks_per_unit * w->regions[i].info->metadata_size);
+	/* Starting each on a page keeps it within the in-tree driver's limit on segments. */
+	return w->bench->options.io_bytes + roundup(metadata, getpagesize());
+}
+
 static void set_up(struct loop *l)
 {
 	const struct options *o = l->o;
@@ -300,7 +313,7 @@ static void set_up(struct loop *l)
 		.flags = queue_flags(o),
 		.depth = o->depth,
 		.max_io_bytes = o->io_bytes,
-		.buffer_bytes = (uint64_t)o->depth * o->io_bytes,
+		.buffer_bytes = o->depth * slot_bytes(w),
 	};
 	int node = w->regions[0].info->numa_node;
 	struct ngpoll_error error;
@@ -328,7 +341,7 @@ static void set_up(struct loop *l)
 		struct slot *slot = &l->slots[i];
 
 		slot->io.user_data = (uintptr_t)slot;
-		slot->io.buffer = buffer + (size_t)i * o->io_bytes;
+		slot->io.buffer = buffer + i * (options.buffer_bytes / o->depth);
 		slot->io.op = o->read_percent ? NGPOLL_OP_READ : NGPOLL_OP_WRITE;
 		aim_at(l, slot, i % w->nr_regions);
 		l->idle[i] = slot;

@@ -6,7 +6,6 @@
 #include "error.h"
 #include "locate.h"
 
-struct nvme_id_ns;
 struct vfio_ctrl;
 
 struct ngpoll_ns {
@@ -16,6 +15,7 @@ struct ngpoll_ns {
 	int fd;
 	int claim_fd;		/* keeps the block device from being mounted while we write */
 	struct vfio_ctrl *vfio;
+	bool is_protected;
 
 	struct ngpoll_location where;
 	char model[41];
@@ -29,8 +29,10 @@ struct target {
 	uint32_t max_blocks[2];	/* for a read, and for a write */
 	uint32_t nsid;
 	int fd;
-	uint32_t lba_shift;
-	uint32_t unused;
+	uint32_t stride;	/* a block's bytes in the buffer, with its metadata */
+	uint8_t lba_shift;
+	bool separate_metadata;
+	uint16_t control;	/* the upper half of a read's or a write's dword 12 */
 };
 
 /* An engine's queue begins with this. */
@@ -85,15 +87,24 @@ int ngpoll_open_block(struct ngpoll_ns *ns, struct ngpoll_error *error);
 int ngpoll_open_generic(struct ngpoll_ns *ns, struct ngpoll_error *error);
 int ngpoll_flush_block(struct ngpoll_queue *q, unsigned int target);
 int ngpoll_flush_generic(struct ngpoll_queue *q, unsigned int target);
-int ngpoll_set_geometry(struct ngpoll_ns *ns, const struct nvme_id_ns *id,
-			struct ngpoll_error *error);
+
+/* Fetch an Identify page for @ns. Returns what a completion's status would be. */
+typedef int (*identify_fn)(struct ngpoll_ns *ns, uint8_t cns, void *page);
+int ngpoll_read_geometry(struct ngpoll_ns *ns, identify_fn identify, struct ngpoll_error *error);
 
 /* memory.c */
 int ngpoll_map_memory(struct ngpoll_queue *q, size_t bytes);
 
 static inline size_t io_bytes(const struct target *target, const struct ngpoll_io *io)
 {
-	return (size_t)io->blocks << target->lba_shift;
+	return (size_t)io->blocks * target->stride;
+}
+
+/* What goes through the data pointer. The rest of io_bytes() is separate metadata. */
+static inline size_t io_data_bytes(const struct target *target, const struct ngpoll_io *io)
+{
+	return unlikely(target->separate_metadata) ? (size_t)io->blocks << target->lba_shift :
+						     io_bytes(target, io);
 }
 
 /*

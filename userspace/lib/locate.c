@@ -63,7 +63,8 @@ static void set_namespace(struct ngpoll_location *where, const char *generic_dir
 	ngpoll_sysfs_follow(parent, disk, where->disk_dir);
 	if (*where->disk_dir)
 		set_path(where->block_node, "/dev/%s", disk);
-	where->nsid = ngpoll_sysfs_number(*where->disk_dir ? where->disk_dir : generic_dir, "nsid", 0);
+	where->nsid = ngpoll_sysfs_number(*where->disk_dir ? where->disk_dir : generic_dir, "nsid",
+					  0);
 }
 
 /* Find the controller's namespace: the one with where->nsid, or else its only one. */
@@ -213,7 +214,8 @@ static int locate_path(const char *path, const struct stat *st, struct ngpoll_lo
 	}
 	if (!strcmp(class, "nvme-generic") || !strcmp(class, "ngpoll-generic")) {
 		set_namespace(where, sys_dir);
-		return realpath(path, where->generic_node) ? 0 : ngpoll_fail_open(error, errno, path);
+		return realpath(path, where->generic_node) ? 0 :
+		       ngpoll_fail_open(error, errno, path);
 	}
 	return ngpoll_fail(error, ENODEV,
 			   "%s is not an NVMe node, a block device or a file. \"ngpoll list\" shows the drives.",

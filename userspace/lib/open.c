@@ -13,6 +13,8 @@
 
 #define SECTOR_SIZE		512
 #define MAX_LBA_SHIFT		24
+#define SHORT_PI_SIZE		8
+#define LONG_PI_SIZE		16
 /* What any controller takes; used where the in-tree driver has no disk to state its limit. */
 #define SAFE_TRANSFER		8192
 
@@ -54,7 +56,8 @@ static int claim_block_device(struct ngpoll_ns *ns, struct ngpoll_error *error)
 static int open_node(struct ngpoll_ns *ns, const char *path, int flags, struct ngpoll_error *error)
 {
 	ns->info.path = path;
-	ns->fd = open(path, flags | O_CLOEXEC | (ns->flags & NGPOLL_OPEN_WRITE ? O_RDWR : O_RDONLY));
+	ns->fd = open(path,
+		      flags | O_CLOEXEC | (ns->flags & NGPOLL_OPEN_WRITE ? O_RDWR : O_RDONLY));
 	if (ns->fd < 0)
 		return ngpoll_fail_open(error, errno, path);
 	return claim_block_device(ns, error);
@@ -69,7 +72,8 @@ static uint32_t disk_transfer_limit(const char *disk_dir, const char *limit_file
 
 static const char *why_no_polling(const struct ngpoll_location *where)
 {
-	long long intree_queues = ngpoll_sysfs_number("/sys/module/nvme/parameters", "poll_queues", 0);
+	long long intree_queues = ngpoll_sysfs_number("/sys/module/nvme/parameters", "poll_queues",
+						      0);
 
 	if (!strcmp(where->driver, "ngpoll")) {
 		if (ngpoll_sysfs_number(where->ctrl_dir, "poll_queues", 0))
@@ -79,7 +83,8 @@ static const char *why_no_polling(const struct ngpoll_location *where)
 			return "the drive's only I/O queue is the one for interrupts.";
 		return "the drive has no polled queue. Load ngpoll with poll_queues=1 or more.";
 	}
-	if (ngpoll_sysfs_number(where->disk_dir, "queue/io_poll", *where->ctrl_dir && intree_queues))
+	if (ngpoll_sysfs_number(where->disk_dir, "queue/io_poll",
+				*where->ctrl_dir && intree_queues))
 		return NULL;
 	if (!*where->ctrl_dir)
 		return "only an NVMe drive's own nodes are polled. Name one of those.";
@@ -117,62 +122,75 @@ int ngpoll_open_block(struct ngpoll_ns *ns, struct ngpoll_error *error)
 	return 0;
 }
 
-int ngpoll_set_geometry(struct ngpoll_ns *ns, const struct nvme_id_ns *id,
-			struct ngpoll_error *error)
+static unsigned int protection_size(struct ngpoll_ns *ns, identify_fn identify, unsigned int index)
 {
-	unsigned int index = (id->flbas & NVME_NS_FLBAS_LOWER_MASK) |
-			     (id->flbas & NVME_NS_FLBAS_HIGHER_MASK) >> 1;
-	const struct nvme_lbaf *format = &id->lbaf[index];
+	struct nvme_nvm_id_ns id __aligned(8) = {};
 
-	if (!id->nsze || format->ds > MAX_LBA_SHIFT || 1U << format->ds < SECTOR_SIZE)
+	/* A drive without this page has only the short kind. */
+	if (identify(ns, NVME_IDENTIFY_CNS_CSI_NS, &id))
+		return SHORT_PI_SIZE;
+	return le32toh(id.elbaf[index]) & NVME_NVM_ELBAF_PIF_MASK ? LONG_PI_SIZE : SHORT_PI_SIZE;
+}
+
+int ngpoll_read_geometry(struct ngpoll_ns *ns, identify_fn identify, struct ngpoll_error *error)
+{
+	struct nvme_id_ns id __aligned(8) = {};
+	int status = identify(ns, NVME_IDENTIFY_CNS_NS, &id);
+	unsigned int index = (id.flbas & NVME_NS_FLBAS_LOWER_MASK) |
+			     (id.flbas & NVME_NS_FLBAS_HIGHER_MASK) >> 1;
+	const struct nvme_lbaf *format = &id.lbaf[index];
+	char text[128];
+
+	if (status)
+		return ngpoll_fail(error, status < 0 ? -status : EIO,
+				   "%s: Identify failed with %s. The kernel's log may say more.",
+				   ns->info.path, ngpoll_status_text(status, text, sizeof(text)));
+	if (!id.nsze || format->ds > MAX_LBA_SHIFT || 1U << format->ds < SECTOR_SIZE)
 		return ngpoll_fail(error, ENXIO,
 				   "%s: namespace %u is not attached, or has no block format. \"nvme id-ns\" shows more.",
 				   ns->info.path, ns->info.nsid);
-	if (format->ms)
-		return ngpoll_fail(error, EOPNOTSUPP,
-				   "%s has %u bytes of metadata in each block, which the %s engine does not move. Format it without metadata.",
-				   ns->info.path, le16toh(format->ms), ns->engine->name);
 	ns->info.block_size = 1U << format->ds;
-	ns->info.blocks = le64toh(id->nsze);
+	ns->info.blocks = le64toh(id.nsze);
+	ns->info.metadata_size = le16toh(format->ms);
+	ns->is_protected = format->ms && id.dps & NVME_NS_DPS_PI_MASK;
+	/* The drive adds and strips metadata that is nothing but protection information. */
+	if (ns->is_protected && ns->info.metadata_size == protection_size(ns, identify, index))
+		ns->info.metadata_size = 0;
+	ns->info.metadata_extended = ns->info.metadata_size && id.flbas & NVME_NS_FLBAS_META_EXT;
 	return 0;
 }
 
-static int identify_namespace(struct ngpoll_ns *ns, struct ngpoll_error *error)
+static int identify_by_ioctl(struct ngpoll_ns *ns, uint8_t cns, void *page)
 {
-	struct nvme_id_ns id __aligned(8) = {};
 	struct nvme_passthru_cmd cmd = {
 		.opcode = nvme_admin_identify,
-		.addr = (uintptr_t)&id,
-		.data_len = sizeof(id),
-		.cdw10 = NVME_IDENTIFY_CNS_NS,
+		.nsid = ns->info.nsid,
+		.addr = (uintptr_t)page,
+		.data_len = NVME_IDENTIFY_DATA_SIZE,
+		.cdw10 = cns,
 	};
-	char text[128];
-	int status;
+	int status = ioctl(ns->fd, NVME_IOCTL_ADMIN_CMD, &cmd);
 
-	cmd.nsid = ioctl(ns->fd, NVME_IOCTL_ID);
-	ns->info.nsid = cmd.nsid;
-	status = ioctl(ns->fd, NVME_IOCTL_ADMIN_CMD, &cmd);
-	if (!status)
-		return ngpoll_set_geometry(ns, &id, error);
-	if (status < 0)
-		status = -errno;
-	return ngpoll_fail(error, status < 0 ? -status : EIO, "%s: Identify failed with %s. %s",
-			   ns->info.path, ngpoll_status_text(status, text, sizeof(text)),
-			   status == -EACCES ? "The driver wants CAP_SYS_ADMIN for it; run as root." :
-					       "The kernel's log may say more.");
+	return status < 0 ? -errno : status;
 }
 
 int ngpoll_open_generic(struct ngpoll_ns *ns, struct ngpoll_error *error)
 {
 	const struct ngpoll_location *where = &ns->where;
+	int ret;
 
 	if (!*where->generic_node)
 		return fail_no_node(ns, "/dev/ngXnY", error);
 	ns->info.max_transfer =
 		ngpoll_sysfs_number(where->ctrl_dir, "max_transfer_bytes",
-				    disk_transfer_limit(where->disk_dir, "queue/max_hw_sectors_kb"));
+				    disk_transfer_limit(where->disk_dir,
+							"queue/max_hw_sectors_kb"));
 	ns->info.no_polling = why_no_polling(where);
-	return open_node(ns, where->generic_node, 0, error) ?: identify_namespace(ns, error);
+	ret = open_node(ns, where->generic_node, 0, error);
+	if (ret)
+		return ret;
+	ns->info.nsid = ioctl(ns->fd, NVME_IOCTL_ID);
+	return ngpoll_read_geometry(ns, identify_by_ioctl, error);
 }
 
 int ngpoll_flush_block(struct ngpoll_queue *q, unsigned int target)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Queues: the checks and the accounting that are the same for every engine. */
+#include <nvme/types.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -39,7 +40,10 @@ static int check_options(const struct ngpoll_queue_options *options, unsigned in
 static int add_target(struct ngpoll_queue *q, struct ngpoll_ns *ns)
 {
 	const struct ngpoll_info *info = &ns->info;
-	uint64_t limit = MIN(info->max_transfer, (uint64_t)info->block_size * MAX_BLOCKS_PER_COMMAND);
+	uint32_t stride = info->block_size + info->metadata_size;
+	uint32_t limit_blocks = info->max_transfer /
+				(info->metadata_extended ? stride : info->block_size);
+	uint64_t limit = (uint64_t)MIN(limit_blocks, MAX_BLOCKS_PER_COMMAND) * info->block_size;
 	uint32_t max_blocks = q->max_io_bytes / info->block_size;
 	bool polled = q->flags & NGPOLL_QUEUE_POLLED;
 
@@ -61,7 +65,10 @@ static int add_target(struct ngpoll_queue *q, struct ngpoll_ns *ns)
 		.max_blocks = { max_blocks, ns->flags & NGPOLL_OPEN_WRITE ? max_blocks : 0 },
 		.nsid = info->nsid,
 		.fd = ns->fd,
+		.stride = stride,
 		.lba_shift = __builtin_ctz(info->block_size),
+		.separate_metadata = info->metadata_size && !info->metadata_extended,
+		.control = ns->is_protected ? NVME_IO_PRINFO_PRACT : 0,
 	};
 	return 0;
 }

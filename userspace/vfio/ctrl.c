@@ -28,7 +28,6 @@ struct admin_memory {
 	struct hw_cqe cq[ADMIN_ENTRIES] __aligned(HW_PAGE_SIZE);
 	union {
 		struct nvme_id_ctrl ctrl;
-		struct nvme_id_ns ns;
 		struct nvme_ns_list list;
 	} id __aligned(HW_PAGE_SIZE);
 };
@@ -151,15 +150,21 @@ static int fail_admin(const struct vfio_ctrl *ctrl, const char *name, int status
 			   ctrl->address, name, ngpoll_status_text(status, text, sizeof(text)));
 }
 
-static int identify(struct vfio_ctrl *ctrl, uint8_t cns, uint32_t nsid, struct ngpoll_error *error)
+static int identify(struct vfio_ctrl *ctrl, uint8_t cns, uint32_t nsid)
 {
-	int status = run_admin(ctrl, (struct hw_sqe) {
+	return run_admin(ctrl, (struct hw_sqe) {
 		.head = hw_head(nvme_admin_identify, 0, nsid),
 		.prp1 = admin_iova_of(ctrl, id),
 		.cdw10_11 = cns,
 	}, NULL);
+}
 
-	return status ? fail_admin(ctrl, "Identify", status, error) : 0;
+static int identify_namespace(struct ngpoll_ns *ns, uint8_t cns, void *page)
+{
+	int status = identify(ns->vfio, cns, ns->info.nsid);
+
+	memcpy(page, &ns->vfio->admin->id, NVME_IDENTIFY_DATA_SIZE);
+	return status;
 }
 
 static int delete_ring(struct vfio_ctrl *ctrl, uint8_t opcode, unsigned int id)
@@ -253,7 +258,8 @@ static int enable(struct vfio_ctrl *ctrl, struct ngpoll_error *error)
 		return ngpoll_fail(error, ENODEV, "%s does not answer, or does not stop. Reset it.",
 				   ctrl->address);
 	if (NVME_CAP_MPSMIN(ctrl->cap))
-		return ngpoll_fail(error, EOPNOTSUPP, "%s does not take 4 KiB pages.", ctrl->address);
+		return ngpoll_fail(error, EOPNOTSUPP, "%s does not take 4 KiB pages.",
+				   ctrl->address);
 
 	ngpoll_vfio_write(dev, NVME_REG_AQA, (ADMIN_ENTRIES - 1) << 16 | (ADMIN_ENTRIES - 1));
 	write_address(ctrl, NVME_REG_ASQ, admin_iova_of(ctrl, sq));
@@ -280,7 +286,8 @@ static int map_doorbells(struct vfio_ctrl *ctrl, struct ngpoll_error *error)
 	if (status)
 		return fail_admin(ctrl, "asking for queues", status, error);
 	ctrl->nr_queues = MIN(wanted, MIN(granted & 0xffff, granted >> 16)) + 1;
-	while (ctrl->nr_queues && doorbell_offset(ctrl, ctrl->nr_queues + 1, false) > ctrl->dev.bar_size)
+	while (ctrl->nr_queues &&
+	       doorbell_offset(ctrl, ctrl->nr_queues + 1, false) > ctrl->dev.bar_size)
 		ctrl->nr_queues--;
 
 	ctrl->doorbell_bytes = doorbell_offset(ctrl, ctrl->nr_queues + 1, false);
@@ -296,10 +303,10 @@ static int map_doorbells(struct vfio_ctrl *ctrl, struct ngpoll_error *error)
 static int describe_controller(struct ngpoll_ns *ns, struct ngpoll_error *error)
 {
 	const struct nvme_id_ctrl *id = &ns->vfio->admin->id.ctrl;
-	int ret = identify(ns->vfio, NVME_IDENTIFY_CNS_CTRL, 0, error);
+	int status = identify(ns->vfio, NVME_IDENTIFY_CNS_CTRL, 0);
 
-	if (ret)
-		return ret;
+	if (status)
+		return fail_admin(ns->vfio, "Identify", status, error);
 	ngpoll_copy_text(ns->model, sizeof(ns->model), id->mn, sizeof(id->mn));
 	ngpoll_copy_text(ns->serial, sizeof(ns->serial), id->sn, sizeof(id->sn));
 	ngpoll_copy_text(ns->firmware, sizeof(ns->firmware), id->fr, sizeof(id->fr));
@@ -313,7 +320,7 @@ static int describe_namespace(struct ngpoll_ns *ns, struct ngpoll_error *error)
 	const __le32 *active = ctrl->admin->id.list.ns;
 
 	/* A controller too old to list its namespaces numbers them from 1. */
-	if (!ns->info.nsid && !identify(ctrl, NVME_IDENTIFY_CNS_NS_ACTIVE_LIST, 0, NULL)) {
+	if (!ns->info.nsid && !identify(ctrl, NVME_IDENTIFY_CNS_NS_ACTIVE_LIST, 0)) {
 		if (active[1])
 			return ngpoll_fail(error, ENOTUNIQ,
 					   "%s has several namespaces. Name one, as in %s/%u.",
@@ -321,8 +328,7 @@ static int describe_namespace(struct ngpoll_ns *ns, struct ngpoll_error *error)
 		ns->info.nsid = le32toh(active[0]);
 	}
 	ns->info.nsid = ns->info.nsid ?: 1;
-	return identify(ctrl, NVME_IDENTIFY_CNS_NS, ns->info.nsid, error) ?:
-	       ngpoll_set_geometry(ns, &ctrl->admin->id.ns, error);
+	return ngpoll_read_geometry(ns, identify_namespace, error);
 }
 
 int ngpoll_vfio_ctrl_open(struct ngpoll_ns *ns, struct ngpoll_error *error)

@@ -86,7 +86,9 @@ int ngpoll_vfio_open(struct vfio_device *dev, const char *pci_dir, struct ngpoll
 	size_t config_size;
 	int ret;
 
-	*dev = (struct vfio_device) { .container = -1, .group = -1, .fd = -1, .next_iova = FIRST_IOVA };
+	*dev = (struct vfio_device) {
+		.container = -1, .group = -1, .fd = -1, .next_iova = FIRST_IOVA,
+	};
 	ret = open_group(dev, pci_dir, error);
 	if (ret)
 		return ret;
@@ -118,7 +120,7 @@ void ngpoll_vfio_close(struct vfio_device *dev)
 int ngpoll_vfio_map(struct vfio_device *dev, void *memory, size_t bytes, uint64_t *iova,
 		    struct ngpoll_error *error)
 {
-	/* Addresses are never reused, so a late transfer faults instead of landing in new memory. */
+	/* Addresses are never reused, so a late transfer faults and lands in no new memory. */
 	struct vfio_iommu_type1_dma_map map = {
 		.argsz = sizeof(map),
 		.flags = VFIO_DMA_MAP_FLAG_READ | VFIO_DMA_MAP_FLAG_WRITE,
@@ -158,7 +160,9 @@ uint32_t ngpoll_vfio_read(const struct vfio_device *dev, unsigned int reg)
 {
 	uint32_t value;
 
-	return pread(dev->fd, &value, sizeof(value), dev->bar_offset + reg) > 0 ? le32toh(value) : ~0U;
+	if (pread(dev->fd, &value, sizeof(value), dev->bar_offset + reg) != sizeof(value))
+		return ~0U;
+	return le32toh(value);
 }
 
 bool ngpoll_vfio_write(const struct vfio_device *dev, unsigned int reg, uint32_t value)

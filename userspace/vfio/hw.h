@@ -44,9 +44,9 @@ static_assert(sizeof(struct hw_sqe) == 64 && sizeof(struct hw_cqe) == 16, "NVMe 
 #define hw_relax()		_mm_pause()
 #elif defined(__aarch64__)
 #define hw_store(word, value)	(*(word) = htole64(value))
-#define hw_before_doorbell()	asm volatile("dsb sy" ::: "memory")
-#define hw_after_phase()	asm volatile("dmb oshld" ::: "memory")
-#define hw_relax()		asm volatile("yield")
+#define hw_before_doorbell()	({ asm volatile("dsb sy" ::: "memory"); })
+#define hw_after_phase()	({ asm volatile("dmb oshld" ::: "memory"); })
+#define hw_relax()		({ asm volatile("yield"); })
 #else
 #define hw_store(word, value)	(*(word) = htole64(value))
 #define hw_before_doorbell()	__atomic_thread_fence(__ATOMIC_SEQ_CST)

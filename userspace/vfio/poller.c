@@ -53,6 +53,7 @@ struct poller {
 	struct qpair *reap_first;
 	char *prp_lists;
 	size_t prp_list_bytes;
+	bool has_metadata;
 };
 
 static struct poller *to_poller(struct ngpoll_queue *q)
@@ -78,14 +79,15 @@ static __always_inline struct hw_sqe *next_entry(struct qpair *qp)
 	return entry;
 }
 
-static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios, unsigned int count)
+/* It is compiled twice, so that the usual formats do not pay for those with metadata. */
+static __always_inline unsigned int write_commands(struct poller *p, const struct ngpoll_io *ios,
+						   unsigned int count, bool metadata)
 {
 	const struct ngpoll_io *io, *end = ios + count;
-	struct poller *p = to_poller(q);
 	struct tracker *free = p->free;
 
 	for (io = ios; io < end; io++) {
-		const struct target *target = checked_target(q, io);
+		const struct target *target = checked_target(&p->q, io);
 		uint64_t first, second, last, prp2 = 0;
 		struct tracker *tracker = free;
 		size_t id = tracker - p->trackers;
@@ -96,24 +98,34 @@ static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios,
 		qp = target->channel;
 		first = (uintptr_t)io->buffer + qp->iova_offset;
 		second = (first | (HW_PAGE_SIZE - 1)) + 1;
-		last = first + io_bytes(target, io);
+		last = first + (metadata ? io_data_bytes(target, io) : io_bytes(target, io));
 		if (unlikely(last > second))
 			prp2 = last <= second + HW_PAGE_SIZE ? second :
-							       fill_prp_list(p, qp, id, second, last);
+			       fill_prp_list(p, qp, id, second, last);
 
 		free = tracker->link;
 		tracker->link = qp;
 		tracker->user_data = io->user_data;
 		hw_write_sqe(next_entry(qp), (struct hw_sqe) {
 			.head = qp->head | id << 16 | io->op,
+			.metadata = metadata && target->separate_metadata ? last : 0,
 			.prp1 = first,
 			.prp2 = prp2,
 			.cdw10_11 = io->lba,
-			.cdw12_13 = io->blocks - 1,
+			.cdw12_13 = (io->blocks - 1) | (metadata ? target->control << 16 : 0),
+			.cdw14_15 = metadata ? (uint32_t)io->lba : 0,
 		});
 	}
 	p->free = free;
 	return io - ios;
+}
+
+static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios, unsigned int count)
+{
+	struct poller *p = to_poller(q);
+
+	return p->has_metadata ? write_commands(p, ios, count, true) :
+				 write_commands(p, ios, count, false);
 }
 
 static __always_inline void announce(struct qpair *qp)
@@ -200,7 +212,8 @@ handle_silence(struct poller *p, struct qpair *qp, struct ngpoll_completion *out
 		qp->silent_since = now;
 	if (now - qp->silent_since < SUSPICIOUS_SILENCE_NS)
 		return out;
-	death = ngpoll_vfio_check(qp->ctrl, now - qp->silent_since > IO_TIMEOUT_NS ? -ETIMEDOUT : 0);
+	death = ngpoll_vfio_check(qp->ctrl,
+				  now - qp->silent_since > IO_TIMEOUT_NS ? -ETIMEDOUT : 0);
 	if (!death)
 		return out;
 
@@ -290,21 +303,26 @@ static size_t cq_bytes(const struct vfio_rings *rings)
 static ssize_t dma_bytes(struct ngpoll_queue *q)
 {
 	struct poller *p = to_poller(q);
-	size_t bytes = 0;
+	size_t longest = 0, bytes = 0;
 	unsigned int i;
 
 	for (i = 0; i < q->nr_targets; i++) {
 		struct vfio_rings rings = ring_sizes(q, i);
+		const struct target *target = &q->targets[i];
+		struct ngpoll_io largest = { .blocks = target->max_blocks[0] };
 
 		if (rings.sq_entries <= q->depth)
 			return ngpoll_fail(&q->error, EINVAL,
 					   "a queue of %s holds %u commands, so a depth of %u is too much. Lower it, or use more threads.",
-					   q->namespaces[i]->info.path, rings.sq_entries - 1, q->depth);
+					   q->namespaces[i]->info.path, rings.sq_entries - 1,
+					   q->depth);
 		bytes += sq_bytes(&rings) + cq_bytes(&rings);
+		longest = MAX(longest, io_data_bytes(target, &largest));
+		p->has_metadata |= target->separate_metadata || target->control;
 	}
 	/* A power of two, so that no list crosses a page. */
 	p->prp_list_bytes = sizeof(uint64_t);
-	while (p->prp_list_bytes / sizeof(uint64_t) * HW_PAGE_SIZE < q->max_io_bytes)
+	while (p->prp_list_bytes / sizeof(uint64_t) * HW_PAGE_SIZE < longest)
 		p->prp_list_bytes *= 2;
 	return bytes + q->depth * p->prp_list_bytes;
 }

@@ -44,10 +44,17 @@ static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios,
 		cmd->opcode = io->op;
 		cmd->nsid = target->nsid;
 		cmd->addr = (uintptr_t)io->buffer;
-		cmd->data_len = io_bytes(target, io);
+		cmd->data_len = io_data_bytes(target, io);
+		cmd->metadata_len = 0;
 		cmd->cdw10 = io->lba;
 		cmd->cdw11 = io->lba >> 32;
-		cmd->cdw12 = io->blocks - 1;
+		cmd->cdw12 = (io->blocks - 1) | target->control << 16;
+		/* The reference tag, which a drive ignores without protection information. */
+		cmd->cdw14 = io->lba;
+		if (unlikely(target->separate_metadata)) {
+			cmd->metadata = cmd->addr + cmd->data_len;
+			cmd->metadata_len = io_bytes(target, io) - cmd->data_len;
+		}
 	}
 	ring->sq.sqe_tail += i;
 	return i;

@@ -66,6 +66,13 @@ struct ngpoll_info {
 	uint32_t max_transfer;		/* bytes in one command to the drive */
 	int numa_node;			/* -1 if unknown */
 	const char *no_polling;		/* why not, and the remedy; NULL if it can be polled */
+	/*
+	 * Bytes that each block takes in the buffer beyond block_size. They follow
+	 * each block if the format is extended, and otherwise follow all of the I/O's
+	 * blocks. Protection information in them is made by the drive.
+	 */
+	uint32_t metadata_size;
+	bool metadata_extended;
 };
 
 /*
@@ -94,7 +101,7 @@ struct ngpoll_queue_options {
 	uint32_t size;		/* sizeof(struct ngpoll_queue_options) */
 	uint32_t flags;
 	uint32_t depth;		/* the most I/Os that are prepared or in flight */
-	uint32_t max_io_bytes;
+	uint32_t max_io_bytes;	/* without metadata */
 	uint64_t buffer_bytes;
 };
 
