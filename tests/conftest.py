@@ -7,7 +7,7 @@ from dataclasses import replace
 import hypothesis
 import pytest
 
-from ngvm.boot import build_project
+from ngvm.boot import DEFAULT_KERNEL, build_project, kernels
 from ngvm.kvm import kvm_works
 from rig import Rig
 
@@ -34,6 +34,7 @@ class Pool:
     def get(self, machine):
         if machine != self.machine:
             self.discard()
+            build_project(machine.kernel)
             checked = replace(machine, kernel_options=DEBUG_OPTIONS + machine.kernel_options)
             self.guest = self.stack.enter_context(Rig(checked, GUEST_SECONDS, kvm=kvm_works()))
             self.guest.take_log()
@@ -46,7 +47,7 @@ class Pool:
 
 
 @pytest.fixture(scope="module")
-def pool(built):
+def pool():
     guests = Pool()
     yield guests
     guests.discard()
@@ -55,15 +56,41 @@ def pool(built):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    item.has_failed = report.failed or getattr(item, "has_failed", False)
+    if report.when != "teardown":
+        item.has_failed = report.failed
     return report
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all-kernels", action="store_true", help="run every guest test on each")
+
+
+def pytest_generate_tests(metafunc):
+    """Tests marked `smoke` run on every kernel, and the others only with --all-kernels."""
+    if "kernel" in metafunc.fixturenames:
+        everywhere = metafunc.config.getoption("all_kernels") or any(
+            metafunc.definition.iter_markers("smoke")
+        )
+        series = list(kernels()) if everywhere else [DEFAULT_KERNEL]
+        metafunc.parametrize("kernel", series)
+
+
+def pytest_collection_modifyitems(items):
+    """Within a file, one kernel after the other, so that each boots once."""
+    files = list(dict.fromkeys(item.path for item in items))
+    items.sort(
+        key=lambda item: (
+            files.index(item.path),
+            item.callspec.params.get("kernel", "") if hasattr(item, "callspec") else "",
+        )
+    )
+
+
 @pytest.fixture
-def guest(request, pool):
+def guest(request, pool, kernel):
     """The guest of the file's MACHINE, or of the test's own `machine` mark."""
     mark = request.node.get_closest_marker("machine")
-    rig = pool.get(mark.args[0] if mark else request.module.MACHINE)
+    rig = pool.get(replace(mark.args[0] if mark else request.module.MACHINE, kernel=kernel))
     yield rig
     with ExitStack() as unless_well:
         unless_well.callback(pool.discard)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Usage: library-cases CASE ENGINE DRIVE QUEUE-FLAGS. Uses of libngpoll that ngbench never makes. */
+/* Usage: library-cases CASE ENGINE DRIVE QUEUE-FLAGS. What ngbench never asks of libngpoll. */
 #include <errno.h>
 
 #include "libngpoll.h"
@@ -103,7 +103,9 @@ static void bad_ios(unsigned int flags)
 
 	create_queue(flags, IO_BYTES);
 	for (i = 0; i <= DEPTH; i++)
-		good[i] = (struct ngpoll_io) { .op = NGPOLL_OP_READ, .blocks = 1, .buffer = buffer };
+		good[i] = (struct ngpoll_io) {
+			.op = NGPOLL_OP_READ, .blocks = 1, .buffer = buffer,
+		};
 
 #define refusal(name, field, value) (io = good[0], io.field = (value), print_refusal(name, io))
 	refusal("odd", buffer, buffer + 1);
@@ -130,8 +132,8 @@ int main(int argc, char **argv)
 
 	must(argc == 5);
 	writes = !strcmp(argv[1], "across-huge-pages");
-	if (ngpoll_open(argv[3], ngpoll_engine_by_name(argv[2]), writes ? NGPOLL_OPEN_WRITE : 0, &ns,
-			&error))
+	if (ngpoll_open(argv[3], ngpoll_engine_by_name(argv[2]), writes ? NGPOLL_OPEN_WRITE : 0,
+			&ns, &error))
 		errx(EXIT_FAILURE, "%s", error.text);
 	(writes ? across_huge_pages : bad_ios)(strtoul(argv[4], NULL, 0));
 	ngpoll_queue_destroy(queue);

@@ -17,7 +17,6 @@
 
 #define OP_WRITE	1
 #define OP_READ		2
-#define BIG_RING	(IORING_SETUP_SQE128 | IORING_SETUP_CQE32)
 
 #define must(condition) do {								\
 	if (!(condition))								\
@@ -48,12 +47,20 @@ static inline void register_memory(struct io_uring *ring, void *memory, size_t b
 	must(!io_uring_register_buffers(ring, &vector, 1));
 }
 
-/* The setup flags for "irq", "poll", "irq-defer", "poll-defer", "irq-sqpoll" or "poll-sqpoll". */
+/* Newer than liburing's headers. */
+#define SETUP_HYBRID_IOPOLL	(1U << 17)
+#define SETUP_CQE_MIXED		(1U << 18)
+
+/* The setup flags for "irq" or "poll", followed by "-defer", "-sqpoll", "-hybrid" or "-mixed". */
 static inline unsigned int ring_flags(const char *kind)
 {
-	return BIG_RING | (strncmp(kind, "poll", 4) ? 0 : IORING_SETUP_IOPOLL) |
+	return IORING_SETUP_SQE128 |
+	       (strstr(kind, "mixed") ? SETUP_CQE_MIXED : IORING_SETUP_CQE32) |
+	       (strstr(kind, "hybrid") ? SETUP_HYBRID_IOPOLL : 0) |
+	       (strncmp(kind, "poll", 4) ? 0 : IORING_SETUP_IOPOLL) |
 	       (strstr(kind, "sqpoll") ? IORING_SETUP_SQPOLL : 0) |
-	       (strstr(kind, "defer") ? IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN : 0);
+	       (strstr(kind, "defer") ? IORING_SETUP_SINGLE_ISSUER : 0) |
+	       (strstr(kind, "defer") ? IORING_SETUP_DEFER_TASKRUN : 0);
 }
 
 static inline struct nvme_uring_cmd block_cmd(uint8_t opcode, uint32_t lba, void *buffer,
@@ -99,7 +106,7 @@ static inline int next_result(struct io_uring *ring, uint64_t *result)
 	} while (res == -EAGAIN || res == -EINTR);
 	must(!res);
 	res = cqe->res;
-	if (result && ring->flags & IORING_SETUP_CQE32)
+	if (result && ring->flags & (IORING_SETUP_CQE32 | SETUP_CQE_MIXED))
 		*result = cqe->big_cqe[0];
 	io_uring_cqe_seen(ring, cqe);
 	return res;

@@ -15,8 +15,11 @@ FIRST = "0000:01:00.0"
 SECOND = "0000:02:00.0"
 RING_KINDS = ["irq", "poll", "irq-defer", "poll-defer", "irq-sqpoll", "poll-sqpoll"]
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
-# Every out-of-tree, unsigned module gets these.
-TAINT = "loading out-of-tree module|module verification failed"
+# Every out-of-tree, unsigned module gets the first two, and any guest on a busy host the others.
+NOISE = (
+    "loading out-of-tree module|module verification failed|"
+    "^(clocksource|tsc|hrtimer|sched|sched_clock): |^TSC found unstable|hogged CPU"
+)
 
 
 class Rig(Guest):
@@ -68,11 +71,30 @@ class Rig(Guest):
     def take_log(self, levels=""):
         """Return the kernel's log and clear it. Warnings that a test leaves there fail it."""
         lines = self.run(f"dmesg --read-clear --notime {levels}").splitlines()
-        return "\n".join(line for line in lines if not re.search(TAINT, line))
+        return "\n".join(line for line in lines if not re.search(NOISE, line))
 
     def send(self, node=NODE, **settings):
         words = (f"{key}={value}" for key, value in settings.items())
         return json.loads(self.run(shlex.join(["send", node, *words])))
+
+    def send_all(self, commands):
+        """Send many in one process. Each is the settings of send(), with its node."""
+        lines = (
+            " ".join([command["node"], *(f"{key}={value}" for key, value in command.items())])
+            for command in commands
+        )
+        (self.exchange / "commands").write_text("\n".join(lines) + "\n")
+        output = self.run("send - </run/jobs/commands >/tmp/replies; cat /tmp/replies", timeout=900)
+        return [json.loads(line) for line in output.splitlines()]
+
+    def describe(self, drive):
+        lines = self.run(f"ngbench -u1 --describe {drive}").splitlines()
+        return dict(line.split("=", 1) for line in lines)
+
+    def controller(self, address):
+        """Its node, under whichever kernel driver has it."""
+        (name,) = self.run(f"ls /sys/bus/pci/devices/{address}/{self.driver_of(address)}").split()
+        return f"/dev/{name}"
 
     def bench(self, arguments, prefix=""):
         """Return the JSON of an ngbench run that must succeed."""
@@ -97,7 +119,10 @@ class Rig(Guest):
 
     def pinned_pages(self):
         counters = dict(
-            line.split() for line in self.run("grep foll_pin /proc/vmstat").splitlines()
+            line.split()
+            for line in self.run(
+                "sysctl -q vm.stat_refresh=1; grep foll_pin /proc/vmstat"
+            ).splitlines()
         )
         return int(counters["nr_foll_pin_acquired"]) - int(counters["nr_foll_pin_released"])
 

@@ -110,11 +110,6 @@ def test_a_command_without_data_needs_no_buffer(prps):
     assert "NVME_NVM_CMD_FLUSH" in events[0]
 
 
-@pytest.mark.parametrize("via", [*WAYS_IN, "admin"])
-def test_commands_need_cap_sys_admin_even_through_roots_descriptor(prps, via):
-    assert_refused(prps, errno.EACCES, via=via, uid=65534)
-
-
 def test_commands_that_would_take_the_queues_or_name_memory_are_refused_even_to_root(prps):
     for opcode in (0x00, 0x01, 0x04, 0x05, 0x0C, 0x7C):
         assert_refused(prps, errno.EACCES, via="admin", opcode=opcode, cdw10=1, len=0)
@@ -122,14 +117,33 @@ def test_commands_that_would_take_the_queues_or_name_memory_are_refused_even_to_
         assert_refused(prps, errno.EACCES, via="admin", opcode=9, cdw10=feature, len=0)
 
 
-def test_metadata_never_moves_without_a_buffer_for_it(prps):
-    assert_refused(prps, errno.EINVAL, "/dev/ng65n1")
-    assert_refused(prps, errno.EINVAL, "/dev/ng65n2", nsid=2, len=512)
-    assert prps.send("/dev/ng65n2", nsid=2, len=520) == {
-        "res": 0,
-        "result": 0,
-        "guards_intact": True,
-    }
+@pytest.mark.parametrize("via", WAYS_IN)
+def test_metadata_never_moves_without_a_buffer_for_it(prps, via):
+    assert_refused(prps, errno.EINVAL, "/dev/ng65n1", via=via)
+    assert_refused(prps, errno.EINVAL, "/dev/ng65n1", via=via, len=1024, cdw12=1, mlen=8)
+    assert_refused(prps, errno.EINVAL, "/dev/ng65n1", via=via, mlen=8, maddr=0)
+    assert_refused(prps, errno.EINVAL, "/dev/ng65n2", via=via, nsid=2, len=512)
+    assert_refused(prps, errno.EINVAL, "/dev/ng65n2", via=via, nsid=2, len=512, mlen=8)
+    good = {"res": 0, "result": 0, "guards_intact": True}
+    assert prps.send("/dev/ng65n1", via=via, mlen=8) == good
+    assert prps.send("/dev/ng65n2", via=via, nsid=2, len=520) == good
+
+
+def test_an_admin_buffer_that_is_too_long_never_gives_the_drive_a_list_for_a_page(prps):
+    identify = {"via": "admin", "opcode": 6, "nsid": 0, "cdw10": 1, "uid": 65534}
+    reply = prps.send(len=16384, offset=512, data="/run/jobs/identify", **identify)
+    assert (reply["res"], reply["guards_intact"]) == (0, True)
+    data = (prps.exchange / "identify").read_bytes()
+    assert data[3584:] == bytes(512) + b"\xa5" * 12288
+
+
+def test_an_admin_command_with_a_short_buffer_or_none_stays_inside_the_drivers_memory(prps):
+    timestamp = {"via": "admin", "opcode": 0x0A, "cdw10": 0x0E, "nsid": 0}
+    for length in (0, 3):
+        with prps.trace("pci_nvme_map_addr") as events:
+            reply = prps.send(len=length, **timestamp)
+        assert (reply["res"], reply["guards_intact"]) == (0, True)
+        assert [trace_field(event, "addr") != 0 for event in events] == [True]
 
 
 def test_lengths_are_checked_against_the_new_format_as_soon_as_a_format_returns(prps):

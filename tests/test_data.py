@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Data is right through every kind of buffer and ring, by PRPs and by SGLs."""
 
+import errno
 import json
 import random
 import re
@@ -86,10 +87,64 @@ def test_buffers_that_start_and_end_anywhere_in_a_page(guest, fixed, pointers):
         round_trip(guest, length, offset=offset, fixed=fixed)
 
 
-@pytest.mark.parametrize("via", [*RING_KINDS, "ioctl", "ioctl64"])
+@pytest.mark.parametrize("pointers", POINTERS)
+@pytest.mark.parametrize("via", ["poll", "irq", "ioctl64"])
+def test_a_buffer_at_an_odd_address_is_bounced(guest, via, pointers):
+    guest.load(parameters=POINTERS[pointers])
+    for offset, length, fixed in [(1, 512, 0), (4095, 512, 1), (2, 65536, 1), (3, LIMIT, 0)]:
+        round_trip(guest, length, via=via, offset=offset, fixed=fixed)
+    assert guest.pinned_pages() == 0
+
+
+@pytest.mark.parametrize("pointers", POINTERS)
+@pytest.mark.parametrize("via", ["poll", "irq", "ioctl64"])
+def test_vectors_of_any_size_and_spacing(guest, via, pointers):
+    guest.load(parameters=POINTERS[pointers])
+    for length, piece, gap in [
+        (16384, 4096, 4096),
+        (8192, 512, 64),
+        (1024, 7, 3),
+        (LIMIT, 512, 4),
+        (512, 512, 0),
+    ]:
+        round_trip(guest, length, via=via, piece=piece, gap=gap)
+    assert guest.pinned_pages() == 0
+
+
+@pytest.mark.smoke
+def test_registered_vectors_work_where_the_kernel_has_them(guest, kernel):
+    guest.load()
+    if kernel == "6.12":
+        assert guest.send(fixed=1, piece=256)["res"] == -errno.EINVAL
+    else:
+        round_trip(guest, 16384, fixed=1, piece=1024, gap=512)
+        round_trip(guest, 1024, fixed=1, piece=7, gap=3, via="irq")
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("via", ["poll-hybrid", "irq-mixed", "poll-mixed"])
+def test_the_newer_kinds_of_ring_work_where_the_kernel_has_them(guest, kernel, via):
+    guest.load()
+    if kernel == "6.12":
+        assert guest.attempt(f"send {NODE} via={via}").status != 0
+    else:
+        round_trip(guest, 4096, via=via, fixed=1)
+
+
+@pytest.mark.parametrize("pointers", POINTERS)
+@pytest.mark.parametrize("memory", ["huge", "file"])
+def test_huge_and_file_backed_buffers(guest, memory, pointers):
+    guest.load(parameters=POINTERS[pointers])
+    guest.run("sysctl vm.nr_hugepages=2")
+    for offset, fixed in [(0, 0), (516, 1), (1, 0)]:
+        round_trip(guest, 65536, memory=memory, offset=offset, fixed=fixed)
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("via", [*RING_KINDS, "ioctl", "ioctl64", "submit"])
 def test_every_way_in_moves_the_data(guest, via):
     guest.load()
-    round_trip(guest, 12288, via=via)
+    round_trip(guest, 12288, via=via, direct=1)
     round_trip(guest, 512, via=via, fixed=1, **{"async": 1})
 
 

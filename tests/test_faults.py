@@ -11,7 +11,7 @@ from rig import FIRST, NODE, RING_KINDS
 
 MACHINE = Machine()
 STATE = "/sys/class/ngpoll/nvme64/state"
-# A drive that cannot reach memory fetches no command, and completes none.
+# A drive that cannot reach memory fetches no command, and reports a fatal status.
 STALL = f"setpci -s {FIRST} COMMAND=0:4"
 REBIND = f"cd /sys/bus/pci/drivers/ngpoll; echo {FIRST} >unbind; echo {FIRST} >bind"
 
@@ -24,6 +24,7 @@ def assert_nothing_is_left(guest):
     guest.unload()
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize("kind", RING_KINDS)
 def test_exit_without_reaping_on_a_slow_drive_leaves_nothing_behind(guest, kind):
     guest.load(parameters="io_queue_depth=16")
@@ -48,8 +49,8 @@ def test_kill_9_with_io_in_flight_leaves_nothing_behind(guest, options):
 
 
 @pytest.mark.parametrize("kind", ["poll", "irq-defer"])
-def test_a_missed_deadline_fails_what_was_sent_and_what_waited(guest, kind):
-    guest.load(parameters="io_timeout=1 io_queue_depth=8")
+def test_a_failed_controller_ends_what_was_sent_and_what_waited(guest, kind):
+    guest.load(parameters="io_queue_depth=8")
     guest.run(STALL)
     results = guest.run(f"taskset -c 0 ring-cases burst {NODE} {kind} 20").split()
     assert sorted(map(int, results)) == [-errno.ENODEV] * 13 + [-errno.EINTR] * 7
@@ -63,12 +64,14 @@ def test_a_missed_deadline_fails_what_was_sent_and_what_waited(guest, kind):
 
 
 @pytest.mark.parametrize("via", ["poll", "ioctl"])
-def test_a_commands_own_timeout_replaces_the_default(guest, via):
-    guest.load()
+@pytest.mark.parametrize(("default", "own", "shown"), [(1, 0, 1000), (30, 200, 200)])
+def test_a_missed_deadline_disables_the_controller(guest, via, default, own, shown):
+    guest.load(parameters=f"io_timeout={default}")
+    read = {"node": NODE, "via": via, "timeout_ms": own}
     with guest.throttled(bytes_per_second=128):
-        assert guest.send(via=via)["res"] == 0
-        guest.send(via=via, timeout_ms=200)
-    assert "timed out after 200 ms" in guest.take_log()
+        first, _, after = guest.send_all([read] * 3)
+    assert (first["res"], after["res"]) == (0, -errno.ENODEV)
+    assert f"timed out after {shown} ms" in guest.take_log()
     assert guest.read(STATE) == "dead"
 
 
@@ -119,9 +122,10 @@ def test_unbinding_under_writes_fails_them_and_reports_only_what_the_drive_did(g
     assert_nothing_is_left(guest)
 
 
-def test_suspend_is_refused_and_the_drive_goes_on(guest):
+def test_suspend_is_refused(guest, pool):
     guest.load()
-    result = guest.attempt("echo devices >/sys/power/pm_test; echo freeze >/sys/power/state")
-    assert result.status != 0
-    assert "cannot suspend; move the drive to the in-tree driver" in guest.take_log()
-    assert guest.send()["res"] == 0
+    guest.start("echo devices >/sys/power/pm_test; echo freeze >/sys/power/state")
+    # The guest's link to the host may not survive the attempt, so only its console can tell.
+    guest.wait_until(lambda: "devices failed to suspend" in guest.console(), "the refusal", 60)
+    assert "cannot suspend; move the drive to the in-tree driver" in guest.console()
+    pool.discard()

@@ -179,7 +179,8 @@ def test_verify_finds_damage_and_says_where(drive, damage, message):
 def test_verify_is_not_fooled_by_an_earlier_run_with_the_same_seed(drive):
     fill(drive, seed=1)
     first_write = drive.read_bytes()[:4096]
-    command = [*NGBENCH, *"--rw randrw --destroy-data --verify --seed 1 --size 4k -r30".split()]
+    options = "--rw randrw --destroy-data --verify --seed 1 --size 4k -r30"
+    command = [*NGBENCH, *options.split()]
     with (
         subprocess.Popen([*command, drive], stderr=subprocess.PIPE, text=True) as process,
         drive.open("r+b", buffering=0) as file,

@@ -21,7 +21,8 @@ def untuned(guest):
     guest.load("nvme")
     guest.run(
         "cd /sys/block/nvme0n1/queue; echo mq-deadline >scheduler; echo 1 >nomerges;"
-        "echo 1 >iostats; echo 99 >nr_requests; echo 76 >iosched/read_expire; echo 1234 >wbt_lat_usec"
+        "echo 1 >iostats; echo 99 >nr_requests; echo 76 >iosched/read_expire;"
+        "echo 1234 >wbt_lat_usec"
     )
     return guest.run(SETTINGS)
 

@@ -38,7 +38,9 @@ def test_a_user_without_access_learns_which_step_was_refused(guest):
     message = guest.refusal(f"{NOBODY} ngbench {NODE}")
     assert f"cannot open {NODE}: Permission denied. Run as root, or give this user" in message
     guest.run(f"chmod a+r {NODE}")
-    assert "CAP_SYS_ADMIN" in guest.refusal(f"{NOBODY} ngbench {NODE}")
+    guest.bench(f"--ios 100 {NODE}", prefix=NOBODY)
+    write = f"{NOBODY} ngbench --rw write --destroy-data {NODE}"
+    assert f"cannot open {NODE}: Permission denied" in guest.refusal(write)
 
 
 def test_disabled_io_uring_names_the_setting(guest):

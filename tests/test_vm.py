@@ -12,7 +12,9 @@ GUEST_FAILED = 125
 
 
 def run(*command):
-    return subprocess.run(command, cwd=PROJECT, capture_output=True, text=True, timeout=1200)
+    result = subprocess.run(command, cwd=PROJECT, capture_output=True, text=True, timeout=1200)
+    assert "iotlb_to_section" not in result.stderr
+    return result
 
 
 def vm(*arguments):
