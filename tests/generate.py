@@ -59,12 +59,14 @@ class Generator:
 
     def ranges(self, target):
         spans = [(self.lba(target), self.random.randrange(1, 5)) for _ in range(3)]
-        if self.chance(0.5):
+        if target.zoned or self.chance(0.5):
             data = b"".join(struct.pack("<IIQ", 0, count, lba) for lba, count in spans)
             command = {"opcode": 0x09, "cdw10": 2, "cdw11": self.random.choice([0, 4])}
         else:
+            # QEMU 10 can abort on a Copy that fails before it has written anything.
+            spans[0] = (self.random.randrange(200), 1)
             data = b"".join(struct.pack("<8xQH14x", lba, count - 1) for lba, count in spans)
-            command = {"opcode": 0x19, "cdw10": self.lba(target), "cdw12": 2}
+            command = {"opcode": 0x19, "cdw10": self.random.randrange(200), "cdw12": 2}
         return command | {"len": len(data), "hex": data.hex()}
 
     def management(self, target):

@@ -58,7 +58,7 @@ def test_two_blocks_into_a_512_byte_buffer_are_refused_before_any_dma(prps, via)
 )
 def test_a_descriptor_command_needs_a_buffer_of_exactly_its_size(prps, needs, settings):
     assert_refused(prps, errno.EINVAL, len=needs - 4, **settings)
-    assert prps.send(len=needs, **settings)["res"] >= 0
+    assert prps.send(len=needs, fill=0, **settings)["res"] >= 0
 
 
 def test_an_sgl_describes_only_what_the_command_moves(guest):

@@ -144,7 +144,7 @@ class Counter:
         self._settle()
         self._traced_run(command, 0)  # Loads the programs, which takes system calls of its own.
         short_calls, short_reads = self._traced_run(command, 0)
-        long_calls, long_reads = self._traced_run(command, self.window)
+        long_calls, long_reads = self._traced_run(command, 2 * short_reads + self.window)
         return max(long_calls - short_calls, 0) / (long_reads - short_reads)
 
     def empty_poll(self, engine: str) -> float:
