@@ -12,7 +12,8 @@ PRIVATE = {"shared": "off"}
 MACHINE = Machine(
     [
         Drive(
-            [Namespace(properties=PRIVATE), Namespace(properties={"detached": "on"})], subsystem={}
+            [Namespace(512 << 20, properties=PRIVATE), Namespace(properties={"detached": "on"})],
+            subsystem={},
         ),
         Drive([Namespace(16 << 20, properties={"zoned": "on", "zoned.zone_size": 1 << 20})]),
         Drive(
@@ -22,6 +23,8 @@ MACHINE = Machine(
     ]
 )
 PLAIN, ZONED, FDP = "0000:01:00.0", "0000:02:00.0", "0000:03:00.0"
+PI_CASES = [*range(101, 107), *range(201, 207), *range(301, 318), *range(401, 404)]
+PI = [" ".join(map(str, PI_CASES[start : start + 4])) for start in range(0, len(PI_CASES), 4)]
 # fio's scripts call sudo, and the guest's only user is root.
 SCRIPTS = (
     "printf '#!/bin/sh\\nexec \"$@\"\\n' >/usr/bin/sudo; chmod +x /usr/bin/sudo;"
@@ -53,13 +56,13 @@ def slow(*arguments):
     ("address", "script"),
     [
         (PLAIN, "nvmept.py -o 1 7 10 12"),
-        (PLAIN, "nvmept_trim.py -o 1 10 20"),
+        (PLAIN, "nvmept_trim.py -o 1 100 200"),
         (PLAIN, "nvmept_pi.py --lbaf 1 -o 101"),
         (FDP, "nvmept_fdp.py -o 1 100"),
         slow(PLAIN, "nvmept.py"),
         slow(PLAIN, "nvmept_trim.py"),
-        slow(PLAIN, "nvmept_pi.py --lbaf 1"),
-        slow(PLAIN, "nvmept_pi.py --lbaf 6"),
+        # Each case runs on twelve formats, so a few at a time fill a guest's lifetime.
+        *(slow(PLAIN, f"nvmept_pi.py --lbaf {lbaf} -o {cases}") for lbaf in (1, 6) for cases in PI),
         slow(FDP, "nvmept_fdp.py"),
     ],
 )
@@ -69,7 +72,7 @@ def test_fios_passthrough_scripts(guest, pool, address, script):
     assert len(ours) < count
     if ours:
         theirs, _ = fio_script(guest, "nvme", address, script)
-        assert all(ours.count(case) <= theirs.count(case) for case in ours)
+        assert all(ours.count(case) <= theirs.count(case) for case in ours), (ours, theirs)
     pool.discard()
 
 

@@ -3,6 +3,7 @@
 
 import sys
 from dataclasses import dataclass
+from statistics import median
 
 from .boot import DEFAULT_KERNEL, build_project, kernels
 from .compare import new_table, print_table, progress
@@ -50,19 +51,20 @@ def kib_per_queue() -> float:
     """The free memory that more queues take, once large I/O has filled their spare lists."""
     progress("measuring the driver's memory")
     machine = Machine(cpus=1)
-    free = "sleep 2; sysctl -q vm.drop_caches=3 vm.stat_refresh=1; grep MemFree /proc/meminfo"
-    large_io = f"ngbench -B0 -b128k --ios 1000 {DRIVE} &>/dev/null"
+    free = "sleep 1; sysctl -q vm.drop_caches=3 vm.stat_refresh=1; grep MemFree /proc/meminfo"
     # Pages on the per-CPU lists count as taken, so those lists are kept short.
     with Guest(machine, deadline=600) as guest:
         guest.run("sysctl vm.percpu_pagelist_high_fraction=1000000")
 
-        def free_kib(polled: int, then: str = ":") -> int:
+        def free_kib(polled: int, io_size: str) -> float:
             load = load_script("ngpoll", machine, f"poll_queues={polled}")
-            return int(guest.run(f"{load}; {then}; {free}; rmmod ngpoll").split()[1])
+            run = f"ngbench -B0 -b{io_size} --ios 500 {DRIVE} &>/dev/null"
+            script = f"{load}; {run}; {free}; rmmod ngpoll"
+            return median(int(guest.run(script).split()[1]) for _ in range(3))
 
-        free_kib(1, large_io)
-        few, many, used = free_kib(1), free_kib(61), free_kib(61, large_io)
-    return (few - many) / 60 + max(many - used, 0)
+        free_kib(1, "128k")
+        few, many, filled = free_kib(1, "512"), free_kib(61, "512"), free_kib(61, "128k")
+    return (few - many) / 60 + max(many - filled, 0)
 
 
 def main() -> None:
