@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Opening the drives and sharing them out. A bad set-up ends here, before any I/O. */
-#include <inttypes.h>
 #include <numa.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -133,11 +132,11 @@ static void make_private(const struct options *o, struct region *region, unsigne
 	region->units = region->units * (share + 1) / shares - first;
 	region->first_lba += first * region->blocks_per_unit;
 	if (region->units < o->depth)
-		refuse("--verify needs room for %u I/Os at once, and a thread's share of %s has room for %" PRIu64 ". Lower -d, -b or -n.",
-		       o->depth, region->info->path, region->units);
+		refuse("--verify needs room for %u I/Os at once, and a thread's share of %s has less. Lower -d, -b or -n.",
+		       o->depth, region->info->path);
 	if (region->units > VERIFY_MAX_UNITS)
-		refuse("--verify keeps track of %llu I/O-sized units for each thread and drive, and %s has %" PRIu64 ". Set --size, or raise -b.",
-		       VERIFY_MAX_UNITS, region->info->path, region->units);
+		refuse("--verify keeps track of %llu I/O-sized units for each thread and drive, and %s has more. Set --size, or raise -b.",
+		       VERIFY_MAX_UNITS, region->info->path);
 	region->history = must_alloc(region->units, sizeof(*region->history));
 }
 

@@ -88,7 +88,7 @@ static const char *why_no_polling(const struct ngpoll_location *where)
 		return NULL;
 	if (!*where->ctrl_dir)
 		return "only an NVMe drive's own nodes are polled. Name one of those.";
-	return "the drive has no polled queue. Write 1 or more to /sys/module/nvme/parameters/poll_queues, and reset the controller.";
+	return "the drive has no polled queue. Set nvme.poll_queues to 1 or more, and reset it.";
 }
 
 int ngpoll_open_block(struct ngpoll_ns *ns, struct ngpoll_error *error)
