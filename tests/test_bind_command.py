@@ -17,7 +17,7 @@ def disk(guest):
     """The first drive's block node. The in-tree driver has both drives, and ngpoll is loaded."""
     guest.load("nvme")
     guest.load()
-    yield guest.run(f"ngbench --describe {FIRST} | sed -n 's/block_node=//p'").strip()
+    yield guest.describe(FIRST)["block_node"]
     guest.run("echo | tee /sys/bus/pci/devices/*/driver_override")
 
 

@@ -139,7 +139,7 @@ def test_an_ambiguous_name_lists_the_choices(guest):
 
 def test_writes_stay_off_a_mounted_disk_and_inside_a_partition(guest):
     guest.load("nvme")
-    disk = guest.run(f"ngbench --describe {FIRST} | sed -n 's/block_node=//p'").strip()
+    disk = guest.describe(FIRST)["block_node"]
     guest.partition(disk)
     guest.run(f"mkfs.ext4 -q {disk}p1; mount {disk}p1 /mnt")
     write = "ngbench --rw write --destroy-data --ios 10"

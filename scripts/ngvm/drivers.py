@@ -28,7 +28,3 @@ def load_script(driver: str, machine: Machine, parameters: str = "") -> str:
         f"modprobe nvme poll_queues=1 {parameters}; "
         f"until [ $(ls /sys/class/nvme-generic | wc -l) -ge {namespaces} ]; do sleep 0.05; done"
     )
-
-
-def unload_script(driver: str) -> str:
-    return f"rmmod {driver}"
