@@ -12,6 +12,7 @@ from ngvm.kvm import kvm_works
 from rig import Rig
 
 GUEST_SECONDS = 1500
+SLOW_GUEST_SECONDS = 4 * 3600
 # Poison and red zones turn a use after free or an overrun into a kernel report.
 DEBUG_OPTIONS = "slub_debug=FZP,kmalloc-* "
 
@@ -31,12 +32,12 @@ class Pool:
         self.stack = ExitStack()
         self.machine = None
 
-    def get(self, machine):
-        if machine != self.machine:
+    def get(self, machine, seconds=GUEST_SECONDS):
+        if machine != self.machine or seconds != self.guest.deadline:
             self.discard()
             build_project(machine.kernel)
             checked = replace(machine, kernel_options=DEBUG_OPTIONS + machine.kernel_options)
-            self.guest = self.stack.enter_context(Rig(checked, GUEST_SECONDS, kvm=kvm_works()))
+            self.guest = self.stack.enter_context(Rig(checked, seconds, kvm=kvm_works()))
             self.guest.take_log()
             self.machine = machine
         return self.guest
@@ -90,7 +91,9 @@ def pytest_collection_modifyitems(items):
 def guest(request, pool, kernel):
     """The guest of the file's MACHINE, or of the test's own `machine` mark."""
     mark = request.node.get_closest_marker("machine")
-    rig = pool.get(replace(mark.args[0] if mark else request.module.MACHINE, kernel=kernel))
+    machine = replace(mark.args[0] if mark else request.module.MACHINE, kernel=kernel)
+    slow = request.node.get_closest_marker("slow")
+    rig = pool.get(machine, SLOW_GUEST_SECONDS if slow else GUEST_SECONDS)
     yield rig
     with ExitStack() as unless_well:
         unless_well.callback(pool.discard)

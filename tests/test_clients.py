@@ -18,13 +18,11 @@ MACHINE = Machine(
         Drive([Namespace(16 << 20, properties={"zoned": "on", "zoned.zone_size": 1 << 20})]),
         Drive(
             [Namespace(256 << 20, 4096, properties=PRIVATE | {"fdp.ruhs": "0-7"})],
-            subsystem={"fdp": "on", "fdp.nruh": 8, "fdp.nrg": 1, "fdp.runs": 96 << 20},
+            subsystem={"fdp": "on", "fdp.nruh": 8, "fdp.nrg": 1, "fdp.runs": 4 << 20},
         ),
     ]
 )
 PLAIN, ZONED, FDP = "0000:01:00.0", "0000:02:00.0", "0000:03:00.0"
-PI_CASES = [*range(101, 107), *range(201, 207), *range(301, 318), *range(401, 404)]
-PI = [" ".join(map(str, PI_CASES[start : start + 4])) for start in range(0, len(PI_CASES), 4)]
 # fio's scripts call sudo, and the guest's only user is root.
 SCRIPTS = (
     "printf '#!/bin/sh\\nexec \"$@\"\\n' >/usr/bin/sudo; chmod +x /usr/bin/sudo;"
@@ -40,11 +38,12 @@ def load(guest, driver, address):
 def fio_script(guest, driver, address, script):
     """Return the numbers of the cases that did not pass, in order, and how many did."""
     node, _ = load(guest, driver, address)
-    output = guest.attempt(f"{SCRIPTS}{script} --dut {node}", timeout=1400).stdout
+    output = guest.attempt(f"{SCRIPTS}{script} --dut {node}", timeout=guest.deadline).stdout
     guest.send(node, via="admin", opcode=0x80, len=0, cdw10=4 if address == FDP else 0)
     verdicts = re.findall(r"^Test (\d+) (PASSED|FAILED|SKIPPED)(.*)", output, re.M)
     chosen = [(case, verdict) for case, verdict, why in verdicts if "User request" not in why]
     assert chosen, output
+    print(driver, output)
     return [case for case, verdict in chosen if verdict != "PASSED"], len(chosen)
 
 
@@ -61,9 +60,10 @@ def slow(*arguments):
         (FDP, "nvmept_fdp.py -o 1 100"),
         slow(PLAIN, "nvmept.py"),
         slow(PLAIN, "nvmept_trim.py"),
-        # Each case runs on twelve formats, so a few at a time fill a guest's lifetime.
-        *(slow(PLAIN, f"nvmept_pi.py --lbaf {lbaf} -o {cases}") for lbaf in (1, 6) for cases in PI),
         slow(FDP, "nvmept_fdp.py"),
+        # Metadata that is only protection information, and metadata that is more.
+        slow(PLAIN, "nvmept_pi.py --lbaf 1"),
+        slow(PLAIN, "nvmept_pi.py --lbaf 6"),
     ],
 )
 def test_fios_passthrough_scripts(guest, pool, address, script):
