@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 obj-m := ngpoll.o
 ngpoll-y := $(addprefix module/, \
-	admin.o binding.o bounce.o buffers.o counters.o ctrl.o dma.o effects.o events.o identify.o \
-	io_queues.o ioctl.o lengths.o main.o nodes.o ns.o pci.o policy.o queue.o regs.o scatter.o \
-	sync.o sysfs.o uring.o watchdog.o)
+	admin.o batch.o binding.o bounce.o buffers.o cache.o counters.o ctrl.o dma.o effects.o \
+	events.o identify.o io_queues.o ioctl.o kick.o lease.o lengths.o main.o nodes.o ns.o pci.o \
+	policy.o premapped.o queue.o regs.o ring.o scatter.o sync.o sysfs.o uring.o watchdog.o)
 
 # What this kernel has is found by compiling, since stable backports move these interfaces.
 ccflags-y += -I$(obj)/module/compat

@@ -33,7 +33,7 @@ clean:
 
 # What a guest runs. It is built in the Debian root, apart from the host's own build.
 guest-build: guest-module
-	$(MAKE) BUILD=build/guest tools guest-programs
+	$(MAKE) BUILD=build/guest tools examples fio-engine guest-programs
 
 # Kbuild writes beside the sources, so it gets a tree of links to them.
 GUEST_KERNEL ?= $(notdir $(wildcard /lib/modules/6.12.*))
@@ -43,5 +43,6 @@ guest-module:
 	find $(MODULE_TREE) -xtype l -delete
 	ln -sf $(CURDIR)/Kbuild $(MODULE_TREE)
 	ln -sf $(abspath $(filter-out %.mod.c,$(wildcard module/*.[ch]))) $(MODULE_TREE)/module
+	ln -sfT $(CURDIR)/module/uapi $(MODULE_TREE)/module/uapi
 	ln -sf $(abspath $(addprefix module/compat/,compat.h probe.sh probes.c)) $(MODULE_TREE)/module/compat
 	$(MAKE) -C /lib/modules/$(GUEST_KERNEL)/build M=$(CURDIR)/$(MODULE_TREE) modules

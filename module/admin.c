@@ -124,11 +124,20 @@ int ngpoll_create_hw_queue(struct ngpoll_queue *q)
 	ret = run_admin(q->ctrl, &sq, NULL, 0, NULL);
 	if (ret)
 		delete_ring(q, nvme_admin_delete_cq);
+	WRITE_ONCE(q->on_device, !ret);
 	return ret;
 }
 
 /* The device finishes or aborts the queue's commands before it answers. */
 int ngpoll_delete_hw_queue(struct ngpoll_queue *q)
 {
-	return delete_ring(q, nvme_admin_delete_sq) ?: delete_ring(q, nvme_admin_delete_cq);
+	int ret;
+
+	if (!READ_ONCE(q->on_device))
+		return 0;
+	ret = delete_ring(q, nvme_admin_delete_sq);
+	if (ret)
+		return ret;
+	WRITE_ONCE(q->on_device, false);
+	return delete_ring(q, nvme_admin_delete_cq);
 }

@@ -54,7 +54,7 @@ static int gather(struct ngpoll_scatter **out, struct ngpoll_spares *spares, str
 
 		bytes = iov_iter_extract_pages(iter, &pages, len, nr_pages - seen, 0, &offset);
 		if (bytes <= 0)
-			return bytes == -ENOMEM || bytes == -EINTR ? bytes : -EFAULT;
+			return ngpoll_pin_error(bytes);
 		for (; bytes; offset = 0) {
 			size_t part = min_t(size_t, bytes, PAGE_SIZE - offset);
 
@@ -86,12 +86,6 @@ static int take_data(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares, struc
 {
 	struct ngpoll_scatter **scatter = &cmd->req->scatter;
 	size_t size = round_up(cmd->len, 4);
-	/*
-	 * A drive that moves less than the buffer holds may take the PRP list for a
-	 * data page. A list of this capacity has that page to itself.
-	 */
-	unsigned int min_capacity = cmd->exact || cmd->len <= NGPOLL_PAGE_SIZE ? 0 :
-				    NGPOLL_MAX_SGL_DESCRIPTORS;
 	int ret = 0;
 
 	/*
@@ -104,7 +98,7 @@ static int take_data(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares, struc
 	*scatter = NULL;
 	cmd->req->hold = NGPOLL_HOLD_SCATTER;
 	if (cmd->len)
-		ret = gather(scatter, spares, iter, cmd->len, min_capacity);
+		ret = gather(scatter, spares, iter, cmd->len, ngpoll_min_list_capacity(cmd));
 	if (ret || (size == cmd->len && device_can_take(*scatter, cmd->ns && cmd->ns->ctrl->sgl)))
 		return ret;
 
@@ -154,7 +148,7 @@ int ngpoll_buffer_pin_page(struct ngpoll_cmd *cmd, unsigned long addr)
 	int ret = pin_user_pages_fast(addr, 1, device_writes ? FOLL_WRITE : 0, &cmd->page);
 
 	if (ret != 1)
-		return ret == -ENOMEM || ret == -EINTR ? ret : -EFAULT;
+		return ngpoll_pin_error(ret);
 	cmd->offset = offset_in_page(addr);
 	cmd->req->page = cmd->page;
 	cmd->req->hold = device_writes ? NGPOLL_HOLD_DIRTY_PAGE : NGPOLL_HOLD_PAGE;

@@ -33,12 +33,28 @@ void ngpoll_bounce_end(struct ngpoll_scatter *scatter);
 static inline void ngpoll_buffer_init(struct ngpoll_cmd *cmd)
 {
 	cmd->scatter = NULL;
+	cmd->cached = NULL;
 	cmd->req->hold = NGPOLL_HOLD_NOTHING;
 }
 
 static inline unsigned int ngpoll_iter_direction(const struct ngpoll_cmd *cmd)
 {
-	return (cmd->sqe.common.opcode & 3) == 1 ? ITER_SOURCE : ITER_DEST;
+	return ngpoll_direction(cmd->sqe.common.opcode) == DMA_TO_DEVICE ? ITER_SOURCE : ITER_DEST;
+}
+
+/* The errno for a pin that got fewer pages than it asked for. */
+static inline int ngpoll_pin_error(ssize_t ret)
+{
+	return ret == -ENOMEM || ret == -EINTR ? ret : -EFAULT;
+}
+
+/*
+ * A drive that moves less than the buffer holds may take the PRP list for a data
+ * page. A list of this capacity has that page to itself.
+ */
+static inline unsigned int ngpoll_min_list_capacity(const struct ngpoll_cmd *cmd)
+{
+	return cmd->exact || cmd->len <= NGPOLL_PAGE_SIZE ? 0 : NGPOLL_MAX_SGL_DESCRIPTORS;
 }
 
 /*

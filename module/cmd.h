@@ -16,6 +16,8 @@
 /* Only for the driver's own Asynchronous Event Request. */
 #define NGPOLL_NO_TIMEOUT	U32_MAX
 
+struct ngpoll_premapped;
+
 /* A command on its way to a slot. The queue copies it, so it may be on the stack. */
 struct ngpoll_cmd {
 	struct nvme_command sqe;	/* without command ID and pointers */
@@ -26,6 +28,10 @@ struct ngpoll_cmd {
 	u32 offset;
 	struct page *page;		/* physically contiguous data, or */
 	struct ngpoll_scatter *scatter;	/* data that needs a descriptor list */
+
+	struct ngpoll_premapped *cached;	/* the same pages, if the file's cache has them */
+	dma_addr_t cached_addr;
+	u32 cache_epoch;		/* once the file's has moved on, @cached may be gone */
 
 	struct ngpoll_ns *ns;		/* NULL for an admin command */
 	union ngpoll_format format;	/* what the lengths were checked against */

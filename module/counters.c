@@ -4,19 +4,21 @@
 
 #include "queue.h"
 
-#define COUNTER(name)	{ #name, offsetof(struct ngpoll_queue_counters, name) }
+#define COUNTER(name)	{ #name, offsetof(struct ngpoll_queue, counters.name) }
+#define FLAG(name)	{ #name, offsetof(struct ngpoll_queue, name), true }
 
 static const struct {
 	const char *name;
 	size_t offset;
+	bool is_flag;
 } counters[] = {
-	COUNTER(polled), COUNTER(submitted), COUNTER(completed), COUNTER(backlogged),
-	COUNTER(doorbells),
+	FLAG(polled), FLAG(dedicated), FLAG(leased),
+	COUNTER(submitted), COUNTER(completed), COUNTER(backlogged), COUNTER(doorbells),
 };
 
 struct counter_attribute {
 	struct device_attribute attr;
-	const u64 *value;
+	const void *value;
 };
 
 struct queue_directory {
@@ -26,11 +28,18 @@ struct queue_directory {
 	struct attribute *list[ARRAY_SIZE(counters) + 1];
 };
 
-static ssize_t show(struct device *dev, struct device_attribute *attr, char *buf)
+static ssize_t show_counter(struct device *dev, struct device_attribute *attr, char *buf)
 {
 	const u64 *value = container_of(attr, struct counter_attribute, attr)->value;
 
 	return sysfs_emit(buf, "%llu\n", data_race(*value));	/* a statistic needs no lock */
+}
+
+static ssize_t show_flag(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	const bool *value = container_of(attr, struct counter_attribute, attr)->value;
+
+	return sysfs_emit(buf, "%d\n", READ_ONCE(*value));
 }
 
 static void fill(struct queue_directory *dir, const struct ngpoll_queue *q)
@@ -46,8 +55,8 @@ static void fill(struct queue_directory *dir, const struct ngpoll_queue *q)
 		sysfs_attr_init(&file->attr.attr);
 		file->attr.attr.name = counters[i].name;
 		file->attr.attr.mode = 0444;
-		file->attr.show = show;
-		file->value = (const void *)&q->counters + counters[i].offset;
+		file->attr.show = counters[i].is_flag ? show_flag : show_counter;
+		file->value = (const void *)q + counters[i].offset;
 		dir->list[i] = &file->attr.attr;
 	}
 }

@@ -2,6 +2,7 @@
 /* The controller's state machine: bring-up, reset, failure and shutdown. */
 #include <linux/slab.h>
 
+#include "premapped.h"
 #include "queue.h"
 
 #define ADMIN_DEPTH	32
@@ -40,7 +41,7 @@ static int start_admin_queue(struct ngpoll_ctrl *ctrl)
 	ret = pci_alloc_irq_vectors(ctrl->pdev, 1, 1, PCI_IRQ_ALL_TYPES);
 	if (ret < 0)
 		return ret;
-	ctrl->admin = ngpoll_queue_alloc(ctrl, 0, ADMIN_DEPTH, 0);
+	ctrl->admin = ngpoll_queue_alloc(ctrl, 0, ADMIN_DEPTH, 0, false);
 	if (!ctrl->admin)
 		return -ENOMEM;
 	return ngpoll_queue_request_irq(ctrl->admin) ?: ngpoll_regs_enable(ctrl);
@@ -173,6 +174,7 @@ void ngpoll_ctrl_stop(struct ngpoll_ctrl *ctrl)
 	unsigned int i;
 
 	ngpoll_ctrl_shut_down(ctrl);
+	ngpoll_premapped_revoke_all(ctrl);
 	/* Pollers look at the completion rings without a lock. */
 	synchronize_rcu();
 	ngpoll_for_each_io_queue(ctrl, i, q)
@@ -213,7 +215,9 @@ struct ngpoll_ctrl *ngpoll_ctrl_alloc(struct pci_dev *pdev, void __iomem *bar)
 	ctrl->bar = bar;
 	mutex_init(&ctrl->state_lock);
 	mutex_init(&ctrl->scan_lock);
+	mutex_init(&ctrl->premap_lock);
 	INIT_LIST_HEAD(&ctrl->namespaces);
+	INIT_LIST_HEAD(&ctrl->premapped);
 	ida_init(&ctrl->ns_instances);
 	ngpoll_watchdog_init(ctrl);
 	ngpoll_events_init(ctrl);

@@ -70,6 +70,8 @@ static int describe_prps(struct device *dev, struct ngpoll_scatter *scatter, u32
 	struct scatterlist *sg = scatter->sg;
 	dma_addr_t addr = sg_dma_address(sg);
 	unsigned int i, left = ((addr & (NGPOLL_PAGE_SIZE - 1)) + len - 1) >> NGPOLL_PAGE_SHIFT;
+	/* See ngpoll_min_list_capacity(). A bounced list must have its page to itself too. */
+	bool list_owns_page = scatter->capacity >= NGPOLL_MAX_SGL_DESCRIPTORS;
 	__le64 *list = scatter->list;
 	int ret;
 
@@ -81,7 +83,7 @@ static int describe_prps(struct device *dev, struct ngpoll_scatter *scatter, u32
 	}
 
 	/* The links hold the list's own address, so it is mapped before it is written. */
-	ret = map_list(dev, scatter, prp_list_len(left));
+	ret = map_list(dev, scatter, max(prp_list_len(left), list_owns_page ? NGPOLL_PAGE_SIZE : 0));
 	if (ret)
 		return ret;
 	dma_sync_single_for_cpu(dev, scatter->list_addr, scatter->list_len, DMA_TO_DEVICE);
@@ -99,35 +101,49 @@ static int describe_prps(struct device *dev, struct ngpoll_scatter *scatter, u32
 	return 0;
 }
 
+/* Returns how many segments the device sees, or 0. */
+static int map_segments(struct device *dev, struct ngpoll_scatter *scatter,
+			enum dma_data_direction dir)
+{
+	if (scatter->premapped)
+		return scatter->nr_segments;
+	return dma_map_sg_attrs(dev, scatter->sg, scatter->nr_segments, dir, DMA_ATTR_NO_WARN);
+}
+
+static void unmap_segments(struct device *dev, struct ngpoll_scatter *scatter,
+			   enum dma_data_direction dir)
+{
+	if (!scatter->premapped)
+		dma_unmap_sg(dev, scatter->sg, scatter->nr_segments, dir);
+}
+
 static void unmap_data(struct device *dev, const struct ngpoll_mapping *map)
 {
 	struct ngpoll_scatter *scatter = map->scatter;
 
 	if (scatter->list_len)
 		dma_unmap_single(dev, scatter->list_addr, scatter->list_len, DMA_TO_DEVICE);
-	dma_unmap_sg(dev, scatter->sg, scatter->nr_segments, map->dir);
+	if (!map->holds)
+		unmap_segments(dev, scatter, map->dir);
 }
 
 /* Metadata is always one segment. */
 static int map_metadata(struct device *dev, const struct ngpoll_mapping *map,
 			struct nvme_common_command *sqe)
 {
-	struct scatterlist *sg = map->scatter->metadata->sg;
-
-	if (!dma_map_sg_attrs(dev, sg, 1, map->dir, DMA_ATTR_NO_WARN))
+	if (!map_segments(dev, map->scatter->metadata, map->dir))
 		return -ENOMEM;
-	sqe->metadata = cpu_to_le64(sg_dma_address(sg));
+	sqe->metadata = cpu_to_le64(sg_dma_address(map->scatter->metadata->sg));
 	return 0;
 }
 
+/* With map->holds, the first segment has the device's address of all the data already. */
 int ngpoll_dma_map_scatter(struct device *dev, struct ngpoll_mapping *map,
 			   struct nvme_common_command *sqe, bool sgl)
 {
 	struct ngpoll_scatter *scatter = map->scatter;
-	int nr_mapped, ret;
+	int ret, nr_mapped = map->holds ? 1 : map_segments(dev, scatter, map->dir);
 
-	nr_mapped = dma_map_sg_attrs(dev, scatter->sg, scatter->nr_segments, map->dir,
-				     DMA_ATTR_NO_WARN);
 	if (!nr_mapped)
 		return -ENOMEM;
 
@@ -146,6 +162,6 @@ int ngpoll_dma_map_scatter(struct device *dev, struct ngpoll_mapping *map,
 void ngpoll_dma_unmap_scatter(struct device *dev, const struct ngpoll_mapping *map)
 {
 	if (map->scatter->metadata)
-		dma_unmap_sg(dev, map->scatter->metadata->sg, 1, map->dir);
+		unmap_segments(dev, map->scatter->metadata, map->dir);
 	unmap_data(dev, map);
 }

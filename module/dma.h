@@ -13,10 +13,17 @@
 
 /* What a slot must know to take the memory back from the device. */
 struct ngpoll_mapping {
-	struct ngpoll_scatter *scatter;
-	dma_addr_t addr;
+	union {
+		struct ngpoll_scatter *scatter;
+		u64 cookie;	/* a burst has no mapping of its own, and keeps this here */
+	};
+	union {
+		dma_addr_t addr;
+		struct ngpoll_premapped *held;
+	};
 	u32 len;	/* 0 if there is nothing to undo */
-	enum dma_data_direction dir;
+	u16 dir;
+	u16 holds;	/* the data's mapping is @held's */
 };
 
 size_t ngpoll_list_size(unsigned int nr_pages);
@@ -43,7 +50,22 @@ static inline void ngpoll_sgl_set(struct nvme_sgl_desc *desc, dma_addr_t addr, u
 #define NGPOLL_DMA_SGL		BIT(0)
 #define NGPOLL_DMA_DIRECT	BIT(1)	/* no IOMMU translates its addresses */
 
-/* Map @cmd's data and fill in @sqe's data pointer. Never sleeps. */
+/* Fill in the data pointer, for a range that ngpoll_fits_in_command(). */
+static __always_inline void ngpoll_point_at(struct nvme_common_command *sqe, dma_addr_t addr,
+					    u32 len, bool sgl)
+{
+	if (likely(sgl)) {
+		sqe->flags = NVME_CMD_SGL_METABUF;
+		ngpoll_sgl_set(&sqe->dptr.sgl, addr, len, NVME_SGL_FMT_DATA_DESC);
+	} else {
+		dma_addr_t second = (addr | (NGPOLL_PAGE_SIZE - 1)) + 1;
+
+		sqe->dptr.prp1 = cpu_to_le64(addr);
+		sqe->dptr.prp2 = cpu_to_le64(addr + len > second ? second : 0);
+	}
+}
+
+/* Map @cmd's data and fill in @sqe's data pointer. The caller holds the queue's lock. */
 static __always_inline int ngpoll_dma_map(struct device *dev, struct ngpoll_mapping *map,
 					  const struct ngpoll_cmd *cmd,
 					  struct nvme_common_command *sqe, u8 caps)
@@ -52,12 +74,24 @@ static __always_inline int ngpoll_dma_map(struct device *dev, struct ngpoll_mapp
 	dma_addr_t addr;
 
 	map->len = 0;
+	map->dir = 0;
+	map->holds = false;
 	if (unlikely(!cmd->len))
 		return 0;
+	if (unlikely(cmd->cached) && cmd->cache_epoch == READ_ONCE(cmd->file->cache_epoch)) {
+		map->held = cmd->cached;
+		map->holds = true;
+		if (likely(!cmd->scatter)) {
+			ngpoll_point_at(sqe, cmd->cached_addr, cmd->len, caps & NGPOLL_DMA_SGL);
+			return 0;
+		}
+		sg_dma_address(cmd->scatter->sg) = cmd->cached_addr;
+		sg_dma_len(cmd->scatter->sg) = cmd->len;
+	}
 	if (unlikely(cmd->scatter)) {
-		*map = (struct ngpoll_mapping) {
-			.scatter = cmd->scatter, .len = cmd->len, .dir = dir,
-		};
+		map->scatter = cmd->scatter;
+		map->len = cmd->len;
+		map->dir = dir;
 		return ngpoll_dma_map_scatter(dev, map, sqe, caps & NGPOLL_DMA_SGL);
 	}
 
@@ -67,17 +101,7 @@ static __always_inline int ngpoll_dma_map(struct device *dev, struct ngpoll_mapp
 	/* Even a direct device can be given a bounce buffer, so ask about this address too. */
 	if (unlikely(!(caps & NGPOLL_DMA_DIRECT) || dma_need_sync(dev, addr)))
 		*map = (struct ngpoll_mapping) { .addr = addr, .len = cmd->len, .dir = dir };
-
-	if (likely(caps & NGPOLL_DMA_SGL)) {
-		sqe->flags = NVME_CMD_SGL_METABUF;
-		ngpoll_sgl_set(&sqe->dptr.sgl, addr, cmd->len, NVME_SGL_FMT_DATA_DESC);
-	} else {
-		dma_addr_t second = (addr | (NGPOLL_PAGE_SIZE - 1)) + 1;
-
-		sqe->dptr.prp1 = cpu_to_le64(addr);
-		if (addr + cmd->len > second)
-			sqe->dptr.prp2 = cpu_to_le64(second);
-	}
+	ngpoll_point_at(sqe, addr, cmd->len, caps & NGPOLL_DMA_SGL);
 	return 0;
 }
 

@@ -4,12 +4,15 @@
  * and a rescan. A length that was right before a format can be too long after
  * it, so no I/O runs between such a step and the scan that learns what it did.
  */
+#include <linux/bitfield.h>
 #include <linux/delay.h>
 #include <linux/slab.h>
 
 #include "queue.h"
 
 #define DISRUPTIVE	(NVME_CMD_EFFECTS_NCC | NVME_CMD_EFFECTS_NIC | NVME_CMD_EFFECTS_CCC)
+#define COMMIT_ACTION		GENMASK(5, 3)
+#define COMMIT_ACTIVATE_NOW	3
 
 /* A reset is often meant to end commands that are stuck, so it waits for them only briefly. */
 #define RESET_PATIENCE	(2 * HZ)
@@ -41,6 +44,13 @@ static bool has_effects(const struct ngpoll_ctrl *ctrl, u8 opcode)
 		       (effects & NVME_CMD_EFFECTS_CSE_MASK &&
 			!(effects & NVME_CMD_EFFECTS_CSER_MASK));
 	}
+}
+
+/* Every other kind of commit takes effect at a reset, or never. */
+static bool activates_firmware_now(const struct nvme_common_command *sqe)
+{
+	return sqe->opcode == nvme_admin_activate_fw &&
+	       FIELD_GET(COMMIT_ACTION, le32_to_cpu(sqe->cdw10)) == COMMIT_ACTIVATE_NOW;
 }
 
 /* Takes the scan lock. With no limit on @patience, the watchdog bounds the wait. */
@@ -108,7 +118,7 @@ int ngpoll_execute_admin(struct ngpoll_ctrl *ctrl, struct ngpoll_cmd *cmd)
 	if (ret)
 		return ret;
 	ret = ngpoll_execute(ctrl->admin, cmd);
-	if (cmd->sqe.common.opcode == nvme_admin_activate_fw && !ret && ngpoll_identify_ctrl(ctrl))
+	if (!ret && activates_firmware_now(&cmd->sqe.common) && ngpoll_identify_ctrl(ctrl))
 		ngpoll_ctrl_fail(ctrl);
 	scan_and_resume(ctrl);
 	return ret;

@@ -16,32 +16,55 @@ static unsigned int queues_with_doorbells(const struct ngpoll_ctrl *ctrl)
 	return min_t(u64, pairs - 1, MAX_IO_QUEUES);
 }
 
-/* Trade the admin queue's single vector for enough of them. Returns how many there are. */
-static int allocate_vectors(struct ngpoll_ctrl *ctrl, unsigned int nr_irq_queues)
+/* How many queues there are of each kind, and how many vectors are not tied to CPUs. */
+struct shares {
+	unsigned int irq, polled, dedicated;
+	unsigned int loose_vectors;
+};
+
+static int spread_vectors(struct ngpoll_ctrl *ctrl, const struct shares *shares, unsigned int min)
 {
-	struct irq_affinity admin_apart = { .pre_vectors = 1 };
+	struct irq_affinity loose_first = { .pre_vectors = shares->loose_vectors };
+
+	return pci_alloc_irq_vectors_affinity(ctrl->pdev, min, shares->loose_vectors + shares->irq,
+					      PCI_IRQ_ALL_TYPES | PCI_IRQ_AFFINITY, &loose_first);
+}
+
+/*
+ * Trade the admin queue's single vector for enough of them. The admin queue's
+ * and the dedicated queues' come first. Queues that get none share the first.
+ */
+static int allocate_vectors(struct ngpoll_ctrl *ctrl, struct shares *shares)
+{
 	int nr_vectors;
 
 	ngpoll_queue_free_irq(ctrl->admin);
 	pci_free_irq_vectors(ctrl->pdev);
-	nr_vectors = pci_alloc_irq_vectors_affinity(ctrl->pdev, 1, nr_irq_queues + 1,
-						    PCI_IRQ_ALL_TYPES | PCI_IRQ_AFFINITY,
-						    &admin_apart);
+	shares->loose_vectors = 1 + shares->dedicated;
+	nr_vectors = spread_vectors(ctrl, shares, shares->loose_vectors + 1);
+	if (nr_vectors < 0) {
+		shares->loose_vectors = 1;
+		nr_vectors = spread_vectors(ctrl, shares, 1);
+	}
 	if (nr_vectors < 0)
 		return nr_vectors;
-	return ngpoll_queue_request_irq(ctrl->admin) ?: nr_vectors;
+	shares->irq = max_t(int, nr_vectors - shares->loose_vectors, 1);
+	if (nr_vectors == 1)
+		shares->loose_vectors = 0;
+	return ngpoll_queue_request_irq(ctrl->admin);
 }
 
-static int add_queue(struct ngpoll_ctrl *ctrl, int vector)
+static int add_queue(struct ngpoll_ctrl *ctrl, int vector, bool polled, bool dedicated)
 {
 	u16 depth = min_t(u32, ngpoll_params.io_queue_depth, NVME_CAP_MQES(ctrl->cap) + 1);
 	unsigned int index = ctrl->nr_io_queues;
 	struct ngpoll_queue *q;
 	int ret;
 
-	q = ngpoll_queue_alloc(ctrl, index + 1, depth, vector);
+	q = ngpoll_queue_alloc(ctrl, index + 1, depth, vector, polled);
 	if (!q)
 		return -ENOMEM;
+	q->dedicated = dedicated;
 	ret = ngpoll_queue_request_irq(q) ?: ngpoll_create_hw_queue(q);
 	if (ret) {
 		ngpoll_queue_free_rings(q);
@@ -49,7 +72,8 @@ static int add_queue(struct ngpoll_ctrl *ctrl, int vector)
 		return ret;
 	}
 	ctrl->io_queues[index] = q;
-	ctrl->nr_poll_queues += q->polled;
+	ctrl->nr_poll_queues += polled && !dedicated;
+	ctrl->nr_dedicated_queues += dedicated;
 	/* Publishes the queue to the watchdog, in ngpoll_for_each_io_queue(). */
 	smp_store_release(&ctrl->nr_io_queues, index + 1);
 	return 0;
@@ -95,43 +119,64 @@ static void route_polling(struct ngpoll_ctrl *ctrl)
 	}
 }
 
+/* Dedicated queues start out polled. */
+static int add_queues(struct ngpoll_ctrl *ctrl, const struct shares *shares)
+{
+	int ret = add_queue(ctrl, shares->loose_vectors, false, false);
+	unsigned int i;
+
+	if (ret)
+		return ret < 0 ? ret : -EIO;
+	for (i = 0; i < shares->polled && !ret; i++)
+		ret = add_queue(ctrl, 0, true, false);
+	for (i = 1; i <= shares->dedicated && !ret; i++)
+		ret = add_queue(ctrl, i < shares->loose_vectors ? i : 0, true, true);
+	for (i = 1; i < shares->irq && !ret; i++)
+		ret = add_queue(ctrl, shares->loose_vectors + i, false, false);
+	if (ret)
+		dev_warn(&ctrl->dev, "could not create queue %u (%d); going on with fewer\n",
+			 ctrl->nr_io_queues + 1, ret);
+	return 0;
+}
+
+static void note_shortage(struct ngpoll_ctrl *ctrl, const char *parameter, unsigned int wanted,
+			  unsigned int got)
+{
+	if (got < wanted)
+		dev_notice(&ctrl->dev, "%s=%u, but the drive has room for only %u\n", parameter,
+			   wanted, got);
+}
+
 /*
- * Queue IDs go to one interrupt queue, then to the polled queues, then to more
- * interrupt queues, up to one for each CPU.
+ * Queue IDs go to one interrupt queue, then to the polled queues, then to the
+ * dedicated ones, then to more interrupt queues, up to one for each CPU.
  */
 int ngpoll_io_queues_create(struct ngpoll_ctrl *ctrl)
 {
-	unsigned int wanted_polled = min(ngpoll_params.poll_queues, MAX_IO_QUEUES);
-	unsigned int wanted = min(wanted_polled + num_possible_cpus(), queues_with_doorbells(ctrl));
-	int i, total, nr_polled, nr_vectors, ret = 0;
+	unsigned int polled = READ_ONCE(ngpoll_params.poll_queues);
+	unsigned int dedicated = READ_ONCE(ngpoll_params.dedicated_queues);
+	unsigned int wanted = min(polled + dedicated + num_possible_cpus(),
+				  queues_with_doorbells(ctrl));
+	struct shares shares;
+	int total, ret;
 
 	total = wanted ? ngpoll_request_queues(ctrl, wanted) : -ENXIO;
 	if (total < 0)
 		return total;
-	nr_polled = min_t(int, wanted_polled, total - 1);
-	nr_vectors = allocate_vectors(ctrl, total - nr_polled);
-	if (nr_vectors < 0)
-		return nr_vectors;
-	total = nr_polled + max(nr_vectors - 1, 1);
+	shares.polled = min_t(u32, polled, total - 1);
+	shares.dedicated = min_t(u32, dedicated, total - 1 - shares.polled);
+	shares.irq = total - shares.polled - shares.dedicated;
 
 	ctrl->io_queues = kvcalloc(total, sizeof(*ctrl->io_queues), GFP_KERNEL);
 	ctrl->routes = kcalloc_node(nr_cpu_ids, sizeof(*ctrl->routes), GFP_KERNEL,
 				    dev_to_node(&ctrl->pdev->dev));
 	if (!ctrl->io_queues || !ctrl->routes)
 		return -ENOMEM;
-
-	/* With a single vector, the first queue shares the admin queue's. */
-	ret = add_queue(ctrl, nr_vectors > 1 ? 1 : 0);
+	ret = allocate_vectors(ctrl, &shares) ?: add_queues(ctrl, &shares);
 	if (ret)
-		return ret < 0 ? ret : -EIO;
-	for (i = 1; i < total && !ret; i++)
-		ret = add_queue(ctrl, i <= nr_polled ? NGPOLL_NO_VECTOR : i - nr_polled + 1);
-	if (ret)
-		dev_warn(&ctrl->dev, "could not create queue %d (%d); going on with fewer\n", i,
-			 ret);
-	if (ctrl->nr_poll_queues < ngpoll_params.poll_queues)
-		dev_notice(&ctrl->dev, "poll_queues=%u, but the drive has room for only %u\n",
-			   ngpoll_params.poll_queues, ctrl->nr_poll_queues);
+		return ret;
+	note_shortage(ctrl, "poll_queues", polled, ctrl->nr_poll_queues);
+	note_shortage(ctrl, "dedicated_queues", dedicated, ctrl->nr_dedicated_queues);
 
 	route_interrupts(ctrl);
 	route_polling(ctrl);

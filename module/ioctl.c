@@ -4,6 +4,7 @@
 
 #include "policy.h"
 #include "queue.h"
+#include "uapi/ngpoll.h"
 
 /* On i386 the structure has no padding at its end, and so the call has another number. */
 #define USER_IO_SIZE		offsetofend(struct nvme_user_io, appmask)
@@ -12,7 +13,7 @@
 static int run(struct ngpoll_cmd *cmd, u64 addr, u64 metadata_addr, bool vectored)
 {
 	struct ngpoll_ctrl *ctrl = cmd->file->ctrl;
-	struct ngpoll_queue *q = cmd->ns ? ctrl->routes[raw_smp_processor_id()].irq : ctrl->admin;
+	struct ngpoll_queue *q = cmd->ns ? ngpoll_irq_queue(cmd->file) : ctrl->admin;
 	struct ngpoll_user_data data = {};
 	int ret;
 
@@ -58,7 +59,6 @@ static int submit_io(struct ngpoll_file *file, struct nvme_user_io __user *argp)
 	struct ngpoll_cmd cmd = { .file = file, .ns = file->ns, .req = &req };
 	struct ngpoll_transfer transfer;
 	struct nvme_user_io io;
-	bool device_adds_pi;
 
 	if (copy_from_user(&io, argp, USER_IO_SIZE))
 		return -EFAULT;
@@ -78,15 +78,20 @@ static int submit_io(struct ngpoll_file *file, struct nvme_user_io __user *argp)
 	cmd.sqe.common.cdw15 = cpu_to_le32(io.appmask << 16 | io.apptag);
 
 	transfer = ngpoll_transfer_of(&cmd.sqe, format);
-	device_adds_pi = io.control & NVME_RW_PRINFO_PRACT &&
-			 format.metadata_size == format.pi_size;
 	if (!(format.flags & NGPOLL_FORMAT_BLOCKS) || !io.addr || transfer.data > U32_MAX ||
-	    (device_adds_pi && io.metadata) ||
+	    (ngpoll_device_makes_metadata(format, io.control) && io.metadata) ||
 	    (transfer.metadata && (!io.metadata || !IS_ALIGNED(io.metadata, 4))))
 		return -EINVAL;
 	cmd.len = transfer.data;
 	cmd.metadata_len = transfer.metadata;
 	return run(&cmd, io.addr, io.metadata, false);
+}
+
+static int lease(struct ngpoll_file *file, unsigned long flags)
+{
+	struct ngpoll_queue *q = ngpoll_lease(file, flags);
+
+	return IS_ERR(q) ? PTR_ERR(q) : q->id;
 }
 
 long ngpoll_ns_ioctl(struct file *filp, unsigned int request, unsigned long arg)
@@ -107,6 +112,10 @@ long ngpoll_ns_ioctl(struct file *filp, unsigned int request, unsigned long arg)
 	case NVME_IOCTL_IO64_CMD:
 	case NVME_IOCTL_IO64_CMD_VEC:
 		return passthru(file, file->ns, request, argp);
+	case NGPOLL_IOCTL_LEASE:
+		return lease(file, arg);
+	case NGPOLL_IOCTL_RING_SETUP:
+		return ngpoll_ring_setup(filp, argp);
 	default:
 		return -ENOTTY;
 	}

@@ -23,9 +23,9 @@ static struct ngpoll_transfer block_transfer(const struct nvme_rw_command *sqe,
 	u64 blocks = le16_to_cpu(sqe->length) + 1;
 	struct ngpoll_transfer transfer = exactly(blocks << format.lba_shift);
 
-	/* The device adds or strips protection information, except in a Compare. */
-	if (le16_to_cpu(sqe->control) & NVME_RW_PRINFO_PRACT &&
-	    format.metadata_size == format.pi_size && sqe->opcode != nvme_cmd_compare)
+	/* In a Compare, a drive may fetch it all the same. */
+	if (ngpoll_device_makes_metadata(format, le16_to_cpu(sqe->control)) &&
+	    sqe->opcode != nvme_cmd_compare)
 		return transfer;
 	if (format.flags & NGPOLL_FORMAT_EXTENDED)
 		transfer.data += blocks * format.metadata_size;
@@ -130,11 +130,15 @@ static int check(const struct ngpoll_cmd *cmd, union ngpoll_format format,
 int ngpoll_lengths_check(struct ngpoll_cmd *cmd)
 {
 	struct ngpoll_transfer need = ngpoll_transfer_of(&cmd->sqe, cmd->format);
+	u8 opcode = cmd->sqe.common.opcode;
 	int ret = check(cmd, cmd->format, need);
 
 	if (ret)
 		return ret;
-	cmd->exact = need.data;
+	/* Of what comes from the drive, only blocks have a fixed size. The rest have a maximum. */
+	cmd->exact = need.data && (ngpoll_direction(opcode) == DMA_TO_DEVICE ||
+				   (opcode == nvme_cmd_read &&
+				    cmd->format.flags & NGPOLL_FORMAT_BLOCKS));
 	cmd->len = need.data ?: cmd->len;
 	cmd->metadata_len = need.metadata ?: cmd->metadata_len;
 	return 0;
@@ -189,7 +193,7 @@ int ngpoll_lengths_check_admin(struct ngpoll_cmd *cmd)
 
 	if (cmd->metadata_len || need > cmd->len)
 		return -EINVAL;
-	cmd->exact = need;
+	cmd->exact = false;
 	cmd->len = need ?: cmd->len;
 	return 0;
 }

@@ -31,6 +31,12 @@ int ngpoll_lengths_check(struct ngpoll_cmd *cmd);
 int __ngpoll_lengths_recheck(const struct ngpoll_cmd *cmd);
 int ngpoll_lengths_check_admin(struct ngpoll_cmd *cmd);
 
+/* Is all of the metadata protection information, which @control has the device add or strip? */
+static inline bool ngpoll_device_makes_metadata(union ngpoll_format format, u16 control)
+{
+	return control & NVME_RW_PRINFO_PRACT && format.metadata_size == format.pi_size;
+}
+
 /* Is it a read or a write without metadata that fills its buffer exactly? Then it needs no more. */
 static inline bool ngpoll_lengths_are_plain(const struct ngpoll_cmd *cmd)
 {

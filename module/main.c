@@ -8,9 +8,11 @@
 
 #define MAX_TIMEOUT_SECONDS	86400
 #define MAX_FIRST_INSTANCE	999999
+#define MAX_MAP_CACHE_MB	65536
 
 struct ngpoll_params ngpoll_params = {
 	.poll_queues = 1,
+	.dedicated_queues = 4,
 	.io_queue_depth = 1024,
 	.io_timeout = 30,
 	.admin_timeout = 60,
@@ -39,6 +41,11 @@ module_param_call(name, set_##name, param_get_uint, &ngpoll_params.name, perm)
 
 RANGED_PARAM(poll_queues, 0, U16_MAX, 0644);
 MODULE_PARM_DESC(poll_queues, "Polled queues for each drive bound from now on (default 1)");
+RANGED_PARAM(dedicated_queues, 0, U16_MAX, 0644);
+MODULE_PARM_DESC(dedicated_queues, "Queues that each drive keeps for leasing (default 4)");
+RANGED_PARAM(map_cache_mb, 0, MAX_MAP_CACHE_MB, 0644);
+MODULE_PARM_DESC(map_cache_mb,
+		 "MiB of registered buffers that each open file keeps IOMMU-mapped (default 0: off)");
 RANGED_PARAM(io_queue_depth, NGPOLL_MIN_DEPTH, NGPOLL_MAX_DEPTH, 0644);
 MODULE_PARM_DESC(io_queue_depth, "Entries in each I/O queue, 2 to 4096 (default 1024)");
 RANGED_PARAM(io_timeout, 1, MAX_TIMEOUT_SECONDS, 0644);

@@ -13,11 +13,14 @@
 
 #include "request.h"
 
+struct ngpoll_cache;
 struct ngpoll_cmd;
 struct ngpoll_queue;
 
 struct ngpoll_params {
 	unsigned int poll_queues;
+	unsigned int dedicated_queues;
+	unsigned int map_cache_mb;
 	unsigned int io_queue_depth;
 	unsigned int io_timeout;
 	unsigned int admin_timeout;
@@ -73,14 +76,18 @@ struct ngpoll_ctrl {
 	struct ngpoll_queue *admin;
 	struct ngpoll_queue **io_queues;
 	unsigned int nr_io_queues;	/* grows during probe, while the watchdog reads it */
-	unsigned int nr_poll_queues;
+	unsigned int nr_poll_queues;	/* shared ones */
+	unsigned int nr_dedicated_queues;
 	struct delayed_work watchdog;
 	struct ngpoll_events events;
 	void *counter_directories;
 
-	struct mutex scan_lock;		/* the namespace list, and pausing the queues */
+	struct mutex scan_lock;		/* the namespace list, and pausing or leasing queues */
 	struct list_head namespaces;
 	struct ida ns_instances;
+
+	struct mutex premap_lock;
+	struct list_head premapped;
 
 	int instance;
 	struct cdev cdev;
@@ -141,9 +148,27 @@ struct ngpoll_file {
 	struct ngpoll_ctrl *ctrl;
 	struct ngpoll_ns *ns;		/* NULL on the controller's node */
 	const struct cred *admin_cred;	/* the opener's, if they had CAP_SYS_ADMIN */
+	struct ngpoll_route leased;	/* NULL where a shared queue serves */
+	struct ngpoll_cache *cache;
+	u32 cache_epoch;
 	u8 access;
 	atomic_t backlogged;
 };
+
+/* Any CPU's queue is correct, so it does not matter if the task moves to another meanwhile. */
+static inline struct ngpoll_queue *ngpoll_polled_queue(const struct ngpoll_file *file)
+{
+	/* Pairs with the release that grants a lease. */
+	return smp_load_acquire(&file->leased.polled) ?:
+	       file->ctrl->routes[raw_smp_processor_id()].polled;
+}
+
+static inline struct ngpoll_queue *ngpoll_irq_queue(const struct ngpoll_file *file)
+{
+	/* Likewise. */
+	return smp_load_acquire(&file->leased.irq) ?:
+	       file->ctrl->routes[raw_smp_processor_id()].irq;
+}
 
 #define ngpoll_for_each_io_queue(ctrl, i, q)						\
 	for ((i) = 0;	/* Pairs with the release store that publishes a new queue. */	\
@@ -163,6 +188,11 @@ int ngpoll_binding_init(void);
 void ngpoll_binding_exit(void);
 bool ngpoll_binding_claims(const struct pci_dev *pdev);
 void ngpoll_binding_report(struct pci_driver *driver);
+
+/* cache.c */
+int ngpoll_cache_create(struct ngpoll_file *file);
+void ngpoll_cache_destroy(struct ngpoll_cache *cache);
+void ngpoll_cache_look_up(struct ngpoll_cache *cache, struct ngpoll_cmd *cmd, unsigned long addr);
 
 /* counters.c */
 int ngpoll_counters_attach(struct ngpoll_ctrl *ctrl);
@@ -201,6 +231,10 @@ int ngpoll_io_queues_recreate(struct ngpoll_ctrl *ctrl);
 long ngpoll_ctrl_ioctl(struct file *filp, unsigned int request, unsigned long arg);
 long ngpoll_ns_ioctl(struct file *filp, unsigned int request, unsigned long arg);
 
+/* lease.c */
+struct ngpoll_queue *ngpoll_lease(struct ngpoll_file *file, unsigned long flags);
+void ngpoll_lease_end(struct ngpoll_file *file);
+
 /* nodes.c */
 int ngpoll_nodes_init(void);
 void ngpoll_nodes_exit(void);
@@ -226,6 +260,9 @@ int ngpoll_regs_disable(struct ngpoll_ctrl *ctrl);
 int ngpoll_regs_shut_down(struct ngpoll_ctrl *ctrl);
 void ngpoll_regs_reset_subsystem(struct ngpoll_ctrl *ctrl);
 void ngpoll_regs_stop_dma(struct ngpoll_ctrl *ctrl);
+
+/* ring.c */
+int ngpoll_ring_setup(struct file *node, void __user *argp);
 
 /* sync.c */
 int ngpoll_execute(struct ngpoll_queue *q, struct ngpoll_cmd *cmd);

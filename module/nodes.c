@@ -30,6 +30,10 @@ static int open_file(struct file *filp, struct ngpoll_ctrl *ctrl, struct ngpoll_
 	file->access = NGPOLL_ACCESS_READ | (filp->f_mode & FMODE_WRITE ? NGPOLL_ACCESS_WRITE : 0);
 	if (ns_capable_noaudit(&init_user_ns, CAP_SYS_ADMIN) && filp->f_cred == current_cred())
 		file->admin_cred = filp->f_cred;
+	if (ns && ngpoll_cache_create(file)) {
+		kfree(file);
+		return -ENOMEM;
+	}
 	filp->private_data = file;
 	filp->f_mode |= FMODE_CAN_ODIRECT;
 	return 0;
@@ -47,9 +51,15 @@ static int open_ns(struct inode *inode, struct file *filp)
 	return open_file(filp, ns->ctrl, ns);
 }
 
+/* Each command holds the file, so all of them have ended. */
 static int release_file(struct inode *inode, struct file *filp)
 {
-	kfree(filp->private_data);
+	struct ngpoll_file *file = filp->private_data;
+
+	/* The cache's sweep looks into the leased queue. */
+	ngpoll_cache_destroy(file->cache);
+	ngpoll_lease_end(file);
+	kfree(file);
 	return 0;
 }
 

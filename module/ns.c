@@ -72,31 +72,41 @@ static void remove_list(struct list_head *list)
 		remove(ns);
 }
 
+static struct ngpoll_ns *find(struct list_head *list, u32 nsid)
+{
+	struct ngpoll_ns *ns;
+
+	list_for_each_entry(ns, list, node)
+		if (ns->nsid == nsid)
+			return ns;
+	return NULL;
+}
+
 /* If @nsid is active, put it on the controller's list, taking it from @old if it is there. */
 static int scan_one(struct ngpoll_ctrl *ctrl, u32 nsid, struct list_head *old, void *buffer)
 {
+	struct ngpoll_ns *ns = find(old, nsid);
 	struct ngpoll_ns_info info;
-	struct ngpoll_ns *ns;
 	int ret;
 
 	ret = ngpoll_identify_ns(ctrl, nsid, &info, buffer);
-	if (ret)
-		return ret == -ENOENT ? 0 : ret;
-
-	list_for_each_entry(ns, old, node) {
-		if (ns->nsid != nsid)
-			continue;
-		/* An open file must never come to mean somebody else's new namespace. */
-		if (memcmp(&ns->ids, &info.ids, sizeof(info.ids)) ||
-		    ns->format.csi != info.format.csi) {
-			remove(ns);
-			break;
-		}
-		update(ns, &info, buffer);
-		list_move_tail(&ns->node, &ctrl->namespaces);
+	if (ret == -ENOENT)
 		return 0;
+	if (!ns)
+		return ret ?: add(ctrl, nsid, &info, buffer);
+
+	/* An open file must never come to mean somebody else's new namespace. */
+	if (!ret && (memcmp(&ns->ids, &info.ids, sizeof(info.ids)) ||
+		     ns->format.csi != info.format.csi)) {
+		remove(ns);
+		return add(ctrl, nsid, &info, buffer);
 	}
-	return add(ctrl, nsid, &info, buffer);
+	if (ret)
+		refuse_io(ns);
+	else
+		update(ns, &info, buffer);
+	list_move_tail(&ns->node, &ctrl->namespaces);
+	return ret;
 }
 
 /* Fill @list with the active IDs above @after. A controller without the list has them all. */
@@ -109,13 +119,15 @@ static int list_ids(struct ngpoll_ctrl *ctrl, u32 after, __le32 *list)
 		ret = ngpoll_identify(ctrl, NVME_ID_CNS_NS_ACTIVE_LIST, after, 0, list);
 		if (ret <= 0)
 			return ret;
+		if (!(ret & NVME_STATUS_DNR))
+			return -EIO;
 	}
 	for (i = 0; i < IDS_PER_LIST; i++)
 		list[i] = cpu_to_le32(after + i < highest ? after + i + 1 : 0);
 	return 0;
 }
 
-/* Returns 0 only if every namespace that is left on @old is known to be gone. */
+/* Empties @old, unless the list of namespaces cannot be read to its end. */
 static int scan_all(struct ngpoll_ctrl *ctrl, struct list_head *old)
 {
 	__le32 *list __free(kfree) = kzalloc(NVME_IDENTIFY_DATA_SIZE, GFP_KERNEL);
@@ -133,8 +145,10 @@ static int scan_all(struct ngpoll_ctrl *ctrl, struct list_head *old)
 			u32 nsid = le32_to_cpu(list[i]);
 
 			/* The list ascends and ends with 0. */
-			if (nsid <= last)
+			if (nsid <= last) {
+				remove_list(old);
 				return failure;
+			}
 			failure = scan_one(ctrl, nsid, old, buffer) ?: failure;
 			last = nsid;
 		}
@@ -151,10 +165,8 @@ void ngpoll_ns_scan(struct ngpoll_ctrl *ctrl)
 	lockdep_assert_held(&ctrl->scan_lock);
 	list_splice_init(&ctrl->namespaces, &old);
 	ret = scan_all(ctrl, &old);
-	if (!ret) {
-		remove_list(&old);
+	if (!ret)
 		return;
-	}
 
 	/* Their formats may have changed, so they take no I/O. A later scan can bring them back. */
 	list_for_each_entry(ns, &old, node)

@@ -51,9 +51,11 @@ static int probe(struct pci_dev *pdev, const struct pci_device_id *id)
 		goto stop;
 
 	pci_set_drvdata(pdev, ctrl);
-	dev_info(&ctrl->dev, "%s: %u interrupt and %u polled queues, transfers up to %u KiB\n",
-		 pci_name(pdev), ctrl->nr_io_queues - ctrl->nr_poll_queues, ctrl->nr_poll_queues,
-		 ctrl->max_transfer >> 10);
+	dev_info(&ctrl->dev,
+		 "%s: %u interrupt, %u polled and %u dedicated queues, transfers up to %u KiB\n",
+		 pci_name(pdev),
+		 ctrl->nr_io_queues - ctrl->nr_poll_queues - ctrl->nr_dedicated_queues,
+		 ctrl->nr_poll_queues, ctrl->nr_dedicated_queues, ctrl->max_transfer >> 10);
 	scoped_guard(mutex, &ctrl->scan_lock)
 		ngpoll_ns_scan(ctrl);
 	ngpoll_events_start(ctrl);

@@ -50,7 +50,7 @@ static bool io_is_open_to_user(const struct ngpoll_cmd *cmd)
 
 	if (sqe->opcode == NGPOLL_COPY && le32_to_cpu(sqe->cdw12) & COPY_ACROSS_NAMESPACES)
 		return false;
-	return ngpoll_open_to_user(cmd) &&
+	return ngpoll_opcode_is_open(cmd->file, cmd->ns, sqe->opcode) &&
 	       (ngpoll_transfer_of(&cmd->sqe, cmd->format).known || bound_by_sgl(cmd));
 }
 

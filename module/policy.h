@@ -17,9 +17,10 @@ static inline bool ngpoll_is_admin_opener(const struct ngpoll_file *file)
 	return current_cred() == file->admin_cred;
 }
 
-static inline bool ngpoll_open_to_user(const struct ngpoll_cmd *cmd)
+static inline bool ngpoll_opcode_is_open(const struct ngpoll_file *file, const struct ngpoll_ns *ns,
+					 u8 opcode)
 {
-	return READ_ONCE(cmd->ns->access[cmd->sqe.common.opcode]) & cmd->file->access;
+	return READ_ONCE(ns->access[opcode]) & file->access;
 }
 
 /* The short way for the commonest I/O. False only means that ngpoll_policy_check() decides. */
@@ -31,7 +32,7 @@ static inline bool ngpoll_policy_passes_plain(struct ngpoll_cmd *cmd)
 	return likely(le32_to_cpu(cmd->sqe.common.nsid) == ns->nsid && !cmd->sqe.common.flags &&
 		      ngpoll_lengths_are_plain(cmd) && cmd->len <= ns->ctrl->max_transfer) &&
 	       (likely(ngpoll_is_admin_opener(cmd->file)) ||
-		(ngpoll_open_to_user(cmd) && !cmd->timeout_ms));
+		(ngpoll_opcode_is_open(cmd->file, ns, cmd->sqe.common.opcode) && !cmd->timeout_ms));
 }
 
 #endif

@@ -6,25 +6,11 @@
 
 #include "compat/compat.h"
 #include "lengths.h"
+#include "premapped.h"
 #include "queue.h"
-
-#define SLOT_MASK	(NGPOLL_MAX_DEPTH - 1)
 
 /* Preemption does not flush a plug, so this bounds what a preempted task holds back. */
 #define MAX_BATCH	32
-
-struct ngpoll_slot {
-	struct ngpoll_request *req;	/* NULL while the slot is free */
-	union {
-		ngpoll_end_fn end;
-		struct ngpoll_slot *next_free;
-	};
-	const void *poller;
-	struct ngpoll_mapping map;
-	unsigned long deadline;		/* 0 until the watchdog first sees the command */
-	u32 timeout_ms;
-	u16 id;
-} ____cacheline_aligned;
 
 struct backlog_entry {
 	struct list_head node;
@@ -36,27 +22,6 @@ static_assert(offsetofend(struct ngpoll_slot, id) <= 64);
 /* Lock debugging makes the lock alone larger than a cache line. */
 static_assert(sizeof(spinlock_t) > 4 || offsetofend(struct ngpoll_queue, plug) <= 64);
 
-/* No interrupt handler takes a polled queue's lock, so that one leaves interrupts on. */
-static __always_inline unsigned long lock_queue(struct ngpoll_queue *q) __acquires(&q->lock)
-{
-	unsigned long flags = 0;
-
-	if (likely(q->polled))
-		spin_lock(&q->lock);
-	else
-		spin_lock_irqsave(&q->lock, flags);
-	return flags;
-}
-
-static __always_inline void unlock_queue(struct ngpoll_queue *q, unsigned long flags)
-	__releases(&q->lock)
-{
-	if (likely(q->polled))
-		spin_unlock(&q->lock);
-	else
-		spin_unlock_irqrestore(&q->lock, flags);
-}
-
 static void acknowledge(struct ngpoll_queue *q)
 {
 	writel(q->cq_head, q->cq_doorbell);
@@ -64,7 +29,7 @@ static void acknowledge(struct ngpoll_queue *q)
 	q->counters.doorbells++;
 }
 
-static void announce(struct ngpoll_queue *q)
+void ngpoll_queue_announce(struct ngpoll_queue *q)
 {
 	if (!q->unannounced)
 		return;
@@ -82,11 +47,11 @@ static void announce(struct ngpoll_queue *q)
 static void unplug(struct blk_plug_cb *cb, bool from_schedule)
 {
 	struct ngpoll_queue *q = container_of(cb, struct ngpoll_queue, unplug);
-	unsigned long flags = lock_queue(q);
+	unsigned long flags = ngpoll_queue_lock(q);
 
-	announce(q);
+	ngpoll_queue_announce(q);
 	WRITE_ONCE(q->plug, NULL);
-	unlock_queue(q, flags);
+	ngpoll_queue_unlock(q, flags);
 }
 
 static __always_inline void announce_or_defer(struct ngpoll_queue *q)
@@ -103,7 +68,7 @@ static __always_inline void announce_or_defer(struct ngpoll_queue *q)
 			return;
 		}
 	}
-	announce(q);
+	ngpoll_queue_announce(q);
 }
 
 /*
@@ -178,7 +143,7 @@ static noinline void run_backlog(struct ngpoll_queue *q)
 		leave_backlog(entry, ret);
 	}
 	WRITE_ONCE(q->state, list_empty(&q->backlog) ? NGPOLL_QUEUE_OPEN : NGPOLL_QUEUE_BACKLOGGED);
-	announce(q);
+	ngpoll_queue_announce(q);
 }
 
 static noinline int join_backlog(struct ngpoll_queue *q, const struct ngpoll_cmd *cmd)
@@ -191,7 +156,7 @@ static noinline int join_backlog(struct ngpoll_queue *q, const struct ngpoll_cmd
 		return -ENOMEM;
 	entry->cmd = *cmd;
 
-	flags = lock_queue(q);
+	flags = ngpoll_queue_lock(q);
 	if (q->state >= NGPOLL_QUEUE_CLOSED) {
 		ret = -ENODEV;
 	} else if (cmd->file && !atomic_add_unless(&cmd->file->backlogged, 1, NGPOLL_MAX_BACKLOG)) {
@@ -207,7 +172,7 @@ static noinline int join_backlog(struct ngpoll_queue *q, const struct ngpoll_cmd
 		if (q->state != NGPOLL_QUEUE_PAUSED)
 			run_backlog(q);
 	}
-	unlock_queue(q, flags);
+	ngpoll_queue_unlock(q, flags);
 	if (ret)
 		kfree(entry);
 	return ret;
@@ -224,14 +189,14 @@ static noinline int join_backlog(struct ngpoll_queue *q, const struct ngpoll_cmd
  */
 int ngpoll_queue_submit(struct ngpoll_queue *q, struct ngpoll_cmd *cmd)
 {
-	unsigned long flags = lock_queue(q);
+	unsigned long flags = ngpoll_queue_lock(q);
 
 	if (likely(q->state == NGPOLL_QUEUE_OPEN && q->free) && likely(!post(q, cmd))) {
 		announce_or_defer(q);
-		unlock_queue(q, flags);
+		ngpoll_queue_unlock(q, flags);
 		return 0;
 	}
-	unlock_queue(q, flags);
+	ngpoll_queue_unlock(q, flags);
 	return join_backlog(q, cmd);
 }
 
@@ -242,23 +207,18 @@ static __always_inline struct ngpoll_request *retire(struct ngpoll_queue *q,
 	struct ngpoll_request *req = slot->req;
 
 	ngpoll_dma_unmap(q->dma_dev, &slot->map);
-	slot->req = NULL;
-	slot->id += NGPOLL_MAX_DEPTH;
-	slot->next_free = q->free;
-	q->free = slot;
+	q->free = ngpoll_slot_free(slot, q->free);
 	q->in_flight--;
 	return req;
 }
 
-static __always_inline bool is_new(const struct nvme_completion *cqe, u8 phase)
+/* @slot has just been retired. */
+static void tell_owner(const struct ngpoll_slot *slot, struct ngpoll_request *req,
+		       ngpoll_end_fn end)
 {
-	return !((le16_to_cpu(READ_ONCE(cqe->status)) ^ phase) & 1);
-}
-
-/* Without the lock this is only a hint, which the next look corrects. */
-static __always_inline bool completion_pending(const struct ngpoll_queue *q)
-{
-	return is_new(&q->cq[READ_ONCE(q->cq_head)], READ_ONCE(q->phase));
+	if (req->hold == NGPOLL_HOLD_COOKIE)
+		req->cookie = slot->map.cookie;
+	end(req);
 }
 
 static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const void *poller)
@@ -268,7 +228,7 @@ static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const
 	struct ngpoll_request *mine, **last = &mine;
 
 	/* Nothing is posted meanwhile, so only a faulty device could go round the ring. */
-	for (left = q->depth; left && is_new(next, q->phase); left--) {
+	for (left = q->depth; left && ngpoll_cqe_is_new(next, q->phase); left--) {
 		struct ngpoll_request *req;
 		struct ngpoll_slot *slot;
 		ngpoll_end_fn end;
@@ -287,10 +247,10 @@ static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const
 			WRITE_ONCE(q->phase, q->phase ^ 1);
 		}
 		/* If the next entry is stale this fetches a wrong line, which is harmless. */
-		prefetchw(&q->slots[READ_ONCE(next->command_id) & SLOT_MASK]);
+		prefetchw(&q->slots[READ_ONCE(next->command_id) & q->slot_mask]);
 
-		slot = &q->slots[id & SLOT_MASK];
-		if (unlikely((id & SLOT_MASK) >= q->depth || slot->id != id || !slot->req)) {
+		slot = &q->slots[id & q->slot_mask];
+		if (unlikely(slot->id != id || !slot->req)) {
 			dev_warn_ratelimited(&q->ctrl->dev,
 					     "queue %u: ignoring a completion for unknown command %#x\n",
 					     q->id, id);
@@ -305,14 +265,14 @@ static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const
 			*last = req;
 			last = &req->next;
 		} else {
-			end(req);
+			tell_owner(slot, req, end);
 		}
 	}
 	*last = NULL;
 	/* Pollers index the ring by this without the lock, so it must never be out of range. */
 	WRITE_ONCE(q->cq_head, head);
 
-	/* Only an acknowledgement lowers an interrupt. Polled queues wait for announce(). */
+	/* Only an acknowledgement lowers an interrupt. Polled queues wait for a submission. */
 	reaped = q->depth - left;
 	q->unacknowledged += reaped;
 	q->counters.completed += reaped;
@@ -323,7 +283,7 @@ static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const
 	return mine;
 }
 
-static noinline void reap_for_owners(struct ngpoll_queue *q)
+void ngpoll_queue_reap(struct ngpoll_queue *q)
 {
 	if (q->state != NGPOLL_QUEUE_DEAD)
 		reap(q, NULL);
@@ -351,24 +311,18 @@ static noinline struct ngpoll_request *reap_for_poller(struct ngpoll_queue *q, c
  */
 struct ngpoll_request *ngpoll_queue_poll(struct ngpoll_queue *q, const void *poller)
 {
-	bool pending;
-
-	/* The rings are freed a grace period after the queue's death. */
-	rcu_read_lock_sched();
-	pending = q->polled && READ_ONCE(q->state) != NGPOLL_QUEUE_DEAD && completion_pending(q);
-	rcu_read_unlock_sched();
-	return pending ? reap_for_poller(q, poller) : NULL;
+	return ngpoll_queue_worth_polling(q) ? reap_for_poller(q, poller) : NULL;
 }
 
 static irqreturn_t queue_irq(int irq, void *data)
 {
 	struct ngpoll_queue *q = data;
-	unsigned long flags = lock_queue(q);
-	bool ours = q->state != NGPOLL_QUEUE_DEAD && completion_pending(q);
+	unsigned long flags = ngpoll_queue_lock(q);
+	bool ours = q->state != NGPOLL_QUEUE_DEAD && ngpoll_queue_has_completion(q);
 
 	if (ours)
-		reap_for_owners(q);
-	unlock_queue(q, flags);
+		ngpoll_queue_reap(q);
+	ngpoll_queue_unlock(q, flags);
 	return IRQ_RETVAL(ours);
 }
 
@@ -383,6 +337,18 @@ static struct ngpoll_slot *next_busy_slot(const struct ngpoll_queue *q, struct n
 #define for_each_busy_slot(slot, q) \
 	for ((slot) = next_busy_slot(q, (q)->slots); (slot); (slot) = next_busy_slot(q, (slot) + 1))
 
+/* Set in_slot in every premapped buffer whose mapping a command in flight relies on. */
+void ngpoll_queue_mark_held(struct ngpoll_queue *q)
+{
+	struct ngpoll_slot *slot;
+
+	if (!q->in_flight)
+		return;
+	for_each_busy_slot(slot, q)
+		if (slot->map.holds)
+			WRITE_ONCE(slot->map.held->in_slot, true);
+}
+
 static unsigned long slot_timeout(const struct ngpoll_queue *q, const struct ngpoll_slot *slot)
 {
 	if (slot->timeout_ms)
@@ -396,7 +362,7 @@ static enum ngpoll_queue_health check_slots(struct ngpoll_queue *q)
 	struct ngpoll_slot *slot;
 	bool slow = false;
 
-	announce(q);
+	ngpoll_queue_announce(q);
 	for_each_busy_slot(slot, q) {
 		if (slot->timeout_ms == NGPOLL_NO_TIMEOUT && !q->id)
 			continue;
@@ -409,7 +375,7 @@ static enum ngpoll_queue_health check_slots(struct ngpoll_queue *q)
 		return NGPOLL_QUEUE_MOVING;
 
 	/* An idle application does not poll, and an interrupt can be lost. */
-	reap_for_owners(q);
+	ngpoll_queue_reap(q);
 	for_each_busy_slot(slot, q) {
 		if (slot->deadline && time_after(jiffies, slot->deadline)) {
 			dev_err(&q->ctrl->dev, "queue %u: command %#x timed out after %u ms\n",
@@ -426,56 +392,68 @@ static enum ngpoll_queue_health check_slots(struct ngpoll_queue *q)
  */
 enum ngpoll_queue_health ngpoll_queue_check(struct ngpoll_queue *q)
 {
-	unsigned long flags = lock_queue(q);
+	unsigned long flags = ngpoll_queue_lock(q);
 	enum ngpoll_queue_health health = q->in_flight ? check_slots(q) : NGPOLL_QUEUE_MOVING;
 
-	unlock_queue(q, flags);
+	ngpoll_queue_unlock(q, flags);
 	return health;
 }
 
 void ngpoll_queue_pause(struct ngpoll_queue *q)
 {
-	unsigned long flags = lock_queue(q);
+	unsigned long flags = ngpoll_queue_lock(q);
 
 	if (q->state < NGPOLL_QUEUE_PAUSED)
 		WRITE_ONCE(q->state, NGPOLL_QUEUE_PAUSED);
-	announce(q);
-	unlock_queue(q, flags);
+	ngpoll_queue_announce(q);
+	ngpoll_queue_unlock(q, flags);
 }
 
 /* Reap, and say whether nothing is in flight now. */
 bool ngpoll_queue_reap_idle(struct ngpoll_queue *q)
 {
-	unsigned long flags = lock_queue(q);
+	unsigned long flags = ngpoll_queue_lock(q);
 	bool idle;
 
-	reap_for_owners(q);
+	ngpoll_queue_reap(q);
 	idle = !q->in_flight;
-	unlock_queue(q, flags);
+	ngpoll_queue_unlock(q, flags);
 	return idle;
 }
 
 void ngpoll_queue_resume(struct ngpoll_queue *q)
 {
-	unsigned long flags = lock_queue(q);
+	unsigned long flags = ngpoll_queue_lock(q);
 
 	if (q->state == NGPOLL_QUEUE_PAUSED)
 		run_backlog(q);
-	unlock_queue(q, flags);
+	ngpoll_queue_unlock(q, flags);
+}
+
+/* End those of @file's commands that have not reached the device. */
+void ngpoll_queue_withdraw(struct ngpoll_queue *q, const struct ngpoll_file *file)
+{
+	unsigned long flags = ngpoll_queue_lock(q);
+	struct backlog_entry *entry, *next;
+
+	list_for_each_entry_safe(entry, next, &q->backlog, node)
+		if (entry->cmd.file == file)
+			leave_backlog(entry, -ECANCELED);
+	ngpoll_queue_unlock(q, flags);
 }
 
 /* Refuse new commands, and fail those that have not reached the device. */
 void ngpoll_queue_close(struct ngpoll_queue *q)
 {
-	unsigned long flags = lock_queue(q);
+	unsigned long flags = ngpoll_queue_lock(q);
 	struct backlog_entry *entry, *next;
 
 	if (q->state < NGPOLL_QUEUE_CLOSED)
 		WRITE_ONCE(q->state, NGPOLL_QUEUE_CLOSED);
-	announce(q);
+	ngpoll_queue_announce(q);
 	list_for_each_entry_safe(entry, next, &q->backlog, node)
 		leave_backlog(entry, -ENODEV);
-	unlock_queue(q, flags);
+	ngpoll_queue_unlock(q, flags);
 }
 
 /* The device must be unable to reach memory. */
@@ -483,31 +461,31 @@ static void end_in_flight(struct ngpoll_queue *q)
 {
 	struct ngpoll_slot *slot;
 
-	reap_for_owners(q);
+	ngpoll_queue_reap(q);
 	for_each_busy_slot(slot, q) {
 		ngpoll_end_fn end = slot->end;
 		struct ngpoll_request *req = retire(q, slot);
 
 		req->status = -EINTR;
 		req->result = 0;
-		end(req);
+		tell_owner(slot, req, end);
 	}
 }
 
 /* For a closed queue, once the device has let go. */
 void ngpoll_queue_cancel(struct ngpoll_queue *q)
 {
-	unsigned long flags = lock_queue(q);
+	unsigned long flags = ngpoll_queue_lock(q);
 
 	end_in_flight(q);
 	WRITE_ONCE(q->state, NGPOLL_QUEUE_DEAD);
-	unlock_queue(q, flags);
+	ngpoll_queue_unlock(q, flags);
 }
 
 /* For a paused queue, once the device has let go: make the rings as new, and keep the backlog. */
 void ngpoll_queue_rewind(struct ngpoll_queue *q)
 {
-	unsigned long flags = lock_queue(q);
+	unsigned long flags = ngpoll_queue_lock(q);
 
 	end_in_flight(q);
 	memset(q->cq, 0, q->depth * sizeof(*q->cq));
@@ -515,7 +493,7 @@ void ngpoll_queue_rewind(struct ngpoll_queue *q)
 	WRITE_ONCE(q->phase, 1);
 	q->sq_tail = 0;
 	q->unacknowledged = 0;
-	unlock_queue(q, flags);
+	ngpoll_queue_unlock(q, flags);
 }
 
 int ngpoll_queue_request_irq(struct ngpoll_queue *q)
@@ -537,14 +515,49 @@ void ngpoll_queue_free_irq(struct ngpoll_queue *q)
 	q->has_irq = false;
 }
 
+/* A task's plug holds no reference, so outwait it, and then its hold on the lock. */
+static void await_unplug(struct ngpoll_queue *q)
+{
+	while (READ_ONCE(q->plug))
+		fsleep(USEC_PER_MSEC);
+	ngpoll_queue_unlock(q, ngpoll_queue_lock(q));
+}
+
+static void set_mode(struct ngpoll_queue *q, bool polled)
+{
+	static struct lock_class_key polled_class, irq_class;
+
+	q->polled = polled;
+	if (polled)
+		lockdep_set_class(&q->lock, &polled_class);
+	else
+		lockdep_set_class(&q->lock, &irq_class);
+}
+
+/*
+ * For a dedicated queue that is neither leased nor on the device. This changes
+ * how its lock is taken, and all who could take it need one of the two held here.
+ */
+int ngpoll_queue_set_polled(struct ngpoll_queue *q, bool polled)
+{
+	int ret;
+
+	lockdep_assert_held(&q->ctrl->scan_lock);
+	lockdep_assert_held(&q->ctrl->state_lock);
+	await_unplug(q);
+	ngpoll_queue_free_irq(q);
+	ngpoll_queue_rewind(q);
+	set_mode(q, polled);
+	ret = ngpoll_queue_request_irq(q);
+	if (ret)
+		set_mode(q, true);
+	return ret;
+}
+
 /* The queue was never used, or has been dead for an RCU grace period. */
 void ngpoll_queue_free_rings(struct ngpoll_queue *q)
 {
-	/* A task's plug holds no reference, so outwait it, and then its hold on the lock. */
-	while (READ_ONCE(q->plug))
-		fsleep(USEC_PER_MSEC);
-	unlock_queue(q, lock_queue(q));
-
+	await_unplug(q);
 	ngpoll_queue_free_irq(q);
 	if (q->sq)
 		dma_free_coherent(q->dma_dev, q->depth * sizeof(*q->sq), q->sq, q->sq_addr);
@@ -559,10 +572,9 @@ void ngpoll_queue_free(struct ngpoll_queue *q)
 	kfree(q);
 }
 
-/* A queue with NGPOLL_NO_VECTOR is polled. */
-struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 depth, int vector)
+struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 depth, int vector,
+					bool polled)
 {
-	static struct lock_class_key polled_class;
 	size_t stride = sizeof(u32) << NVME_CAP_STRIDE(ctrl->cap);
 	struct device *dev = &ctrl->pdev->dev;
 	int i, node = dev_to_node(dev);
@@ -576,10 +588,9 @@ struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 de
 	q->id = id;
 	q->depth = depth;
 	q->vector = vector;
-	q->polled = vector == NGPOLL_NO_VECTOR;
+	q->slot_mask = roundup_pow_of_two(depth) - 1;
 	q->caps = (id && ctrl->sgl ? NGPOLL_DMA_SGL : 0) |
 		  (dma_need_unmap(dev) ? 0 : NGPOLL_DMA_DIRECT);
-	q->counters.polled = q->polled;
 	q->phase = 1;
 	q->sq_doorbell = ctrl->bar + NVME_REG_DBS + 2 * id * stride;
 	q->cq_doorbell = ctrl->bar + NVME_REG_DBS + (2 * id + 1) * stride;
@@ -587,10 +598,9 @@ struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 de
 	INIT_LIST_HEAD(&q->backlog);
 	ngpoll_spares_init(&q->spares, node);
 	spin_lock_init(&q->lock);
-	if (q->polled)
-		lockdep_set_class(&q->lock, &polled_class);
+	set_mode(q, polled);
 
-	q->slots = kvzalloc_node(depth * sizeof(*q->slots), GFP_KERNEL, node);
+	q->slots = kvzalloc_node((q->slot_mask + 1) * sizeof(*q->slots), GFP_KERNEL, node);
 	q->sq = dma_alloc_coherent(dev, depth * sizeof(*q->sq), &q->sq_addr, GFP_KERNEL);
 	q->cq = dma_alloc_coherent(dev, depth * sizeof(*q->cq), &q->cq_addr, GFP_KERNEL);
 	if (!q->slots || !q->sq || !q->cq) {

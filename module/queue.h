@@ -15,8 +15,6 @@
 /* Twice the deepest io_uring's submission ring. */
 #define NGPOLL_MAX_BACKLOG	65536
 
-#define NGPOLL_NO_VECTOR	(-1)
-
 enum ngpoll_queue_state {
 	NGPOLL_QUEUE_OPEN,
 	NGPOLL_QUEUE_BACKLOGGED,	/* new commands wait behind older ones */
@@ -25,7 +23,18 @@ enum ngpoll_queue_state {
 	NGPOLL_QUEUE_DEAD,		/* nothing is in flight, and the rings may be gone */
 };
 
-struct ngpoll_slot;
+struct ngpoll_slot {
+	struct ngpoll_request *req;	/* NULL while the slot is free */
+	union {
+		ngpoll_end_fn end;
+		struct ngpoll_slot *next_free;
+	};
+	const void *poller;
+	struct ngpoll_mapping map;
+	unsigned long deadline;		/* 0 until the watchdog first sees the command */
+	u32 timeout_ms;
+	u16 id;
+} ____cacheline_aligned;
 
 /* They change once for each batch, under the queue's lock. */
 struct ngpoll_queue_counters {
@@ -33,7 +42,6 @@ struct ngpoll_queue_counters {
 	u64 completed;
 	u64 doorbells;
 	u64 backlogged;
-	u64 polled;	/* 0 or 1 */
 };
 
 struct ngpoll_queue {
@@ -56,7 +64,8 @@ struct ngpoll_queue {
 	struct blk_plug *plug;	/* the one whose list holds @unplug */
 
 	/* Every batch uses these. */
-	struct ngpoll_slot *slots;
+	struct ngpoll_slot *slots;	/* a power of two of them, so any ID finds one */
+	u32 slot_mask;
 	u32 __iomem *sq_doorbell;
 	u32 __iomem *cq_doorbell;
 	struct blk_plug_cb unplug;
@@ -68,12 +77,72 @@ struct ngpoll_queue {
 	struct ngpoll_ctrl *ctrl;
 	dma_addr_t sq_addr;
 	dma_addr_t cq_addr;
-	int vector;
+	int vector;		/* unused while it is polled */
 	u16 id;
 	bool has_irq;
+	bool on_device;		/* created, and not deleted since */
+	bool dedicated;
+	bool leased;
 } ____cacheline_aligned;
 
-struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 depth, int vector);
+/* No interrupt handler takes a polled queue's lock, so that one leaves interrupts on. */
+static __always_inline unsigned long ngpoll_queue_lock(struct ngpoll_queue *q) __acquires(&q->lock)
+{
+	unsigned long flags = 0;
+
+	if (likely(q->polled))
+		spin_lock(&q->lock);
+	else
+		spin_lock_irqsave(&q->lock, flags);
+	return flags;
+}
+
+static __always_inline void ngpoll_queue_unlock(struct ngpoll_queue *q, unsigned long flags)
+	__releases(&q->lock)
+{
+	if (likely(q->polled))
+		spin_unlock(&q->lock);
+	else
+		spin_unlock_irqrestore(&q->lock, flags);
+}
+
+/* Put @slot in front of the free list @free, under its next generation. Returns the new list. */
+static __always_inline struct ngpoll_slot *ngpoll_slot_free(struct ngpoll_slot *slot,
+							    struct ngpoll_slot *free)
+{
+	slot->req = NULL;
+	slot->id += NGPOLL_MAX_DEPTH;
+	slot->next_free = free;
+	return slot;
+}
+
+static __always_inline bool ngpoll_cqe_is_new(const struct nvme_completion *cqe, u8 phase)
+{
+	return !((le16_to_cpu(READ_ONCE(cqe->status)) ^ phase) & 1);
+}
+
+/* For a queue that is not dead. Without the lock this is a hint, which the next look corrects. */
+static __always_inline bool ngpoll_queue_has_completion(const struct ngpoll_queue *q)
+{
+	return ngpoll_cqe_is_new(&q->cq[READ_ONCE(q->cq_head)], READ_ONCE(q->phase));
+}
+
+/* Takes no lock. An interrupt queue is left to its handler. */
+static __always_inline bool ngpoll_queue_worth_polling(const struct ngpoll_queue *q)
+{
+	bool pending;
+
+	/* The rings are freed a grace period after the queue's death. */
+	rcu_read_lock_sched();
+	pending = q->polled && READ_ONCE(q->state) != NGPOLL_QUEUE_DEAD &&
+		  ngpoll_queue_has_completion(q);
+	rcu_read_unlock_sched();
+	return pending;
+}
+
+struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 depth, int vector,
+					bool polled);
+int ngpoll_queue_set_polled(struct ngpoll_queue *q, bool polled);
 int ngpoll_queue_request_irq(struct ngpoll_queue *q);
 void ngpoll_queue_free_irq(struct ngpoll_queue *q);
 void ngpoll_queue_free_rings(struct ngpoll_queue *q);
@@ -81,6 +150,12 @@ void ngpoll_queue_free(struct ngpoll_queue *q);
 
 int ngpoll_queue_submit(struct ngpoll_queue *q, struct ngpoll_cmd *cmd);
 struct ngpoll_request *ngpoll_queue_poll(struct ngpoll_queue *q, const void *poller);
+void ngpoll_queue_withdraw(struct ngpoll_queue *q, const struct ngpoll_file *file);
+
+/* For these, the caller holds the lock. */
+void ngpoll_queue_announce(struct ngpoll_queue *q);
+void ngpoll_queue_reap(struct ngpoll_queue *q);
+void ngpoll_queue_mark_held(struct ngpoll_queue *q);
 
 enum ngpoll_queue_health {
 	NGPOLL_QUEUE_MOVING,

@@ -12,6 +12,7 @@ enum ngpoll_hold {
 	NGPOLL_HOLD_PAGE,	/* a pin on a page that the device only reads */
 	NGPOLL_HOLD_DIRTY_PAGE,	/* a pin on a page that the device writes */
 	NGPOLL_HOLD_SCATTER,
+	NGPOLL_HOLD_COOKIE,	/* which command of a burst has ended */
 };
 
 /*
@@ -27,6 +28,7 @@ struct ngpoll_request {
 	union {
 		struct page *page;
 		struct ngpoll_scatter *scatter;
+		u64 cookie;
 	};
 	int status;	/* 0, a positive NVMe status or a negative errno */
 	u8 hold;

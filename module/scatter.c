@@ -118,3 +118,19 @@ void ngpoll_scatter_append(struct ngpoll_scatter *scatter, struct page *page, si
 	sg_set_page(next, page, len, offset);
 	scatter->nr_segments++;
 }
+
+/* The same for memory that has a mapping already. A list holds only one of the two kinds. */
+void ngpoll_scatter_append_mapped(struct ngpoll_scatter *scatter, dma_addr_t addr, size_t len)
+{
+	struct scatterlist *next = &scatter->sg[scatter->nr_segments];
+
+	scatter->premapped = true;
+	scatter->len += len;
+	if (scatter->nr_segments && sg_dma_address(next - 1) + sg_dma_len(next - 1) == addr) {
+		sg_dma_len(next - 1) += len;
+		return;
+	}
+	sg_dma_address(next) = addr;
+	sg_dma_len(next) = len;
+	scatter->nr_segments++;
+}

@@ -32,6 +32,7 @@ struct ngpoll_scatter {
 		unsigned int nr_pinned;
 		bool device_writes;
 		bool prps_only;
+		bool premapped;		/* the segments have device addresses, and no pages */
 
 		dma_addr_t list_addr;
 		unsigned int list_len;	/* 0 while the list is not mapped */
@@ -47,5 +48,6 @@ struct ngpoll_scatter *ngpoll_scatter_get(struct ngpoll_spares *spares, unsigned
 void ngpoll_scatter_put(struct ngpoll_scatter *scatter);
 void ngpoll_scatter_append(struct ngpoll_scatter *scatter, struct page *page, size_t offset,
 			   size_t len);
+void ngpoll_scatter_append_mapped(struct ngpoll_scatter *scatter, dma_addr_t addr, size_t len);
 
 #endif

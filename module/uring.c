@@ -121,6 +121,13 @@ static __always_inline bool prepare_plain(struct io_uring_cmd *ioucmd, struct ng
 	       ngpoll_fits_in_command(addr, cmd->len, false) && !ngpoll_buffer_pin_page(cmd, addr);
 }
 
+static __always_inline bool is_cacheable(const struct io_uring_cmd *ioucmd,
+					 const struct ngpoll_cmd *cmd)
+{
+	return ioucmd->cmd_op == NVME_URING_CMD_IO && ioucmd->flags & IORING_URING_CMD_FIXED &&
+	       cmd->len && !(cmd->scatter && cmd->scatter->bounce);
+}
+
 static __always_inline u64 start(struct io_uring_cmd *ioucmd, struct ngpoll_cmd *cmd,
 				 struct ngpoll_file *file, struct ngpoll_queue *q)
 {
@@ -149,7 +156,6 @@ int ngpoll_uring_io(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
 	struct ngpoll_file *file = ioucmd->file->private_data;
 	bool flat = ioucmd->cmd_op == NVME_URING_CMD_IO;
 	struct ngpoll_cmd cmd __uninitialized;
-	const struct ngpoll_route *route;
 	struct ngpoll_queue *q;
 	int ret = 0;
 	u64 addr;
@@ -159,20 +165,20 @@ int ngpoll_uring_io(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
 	if (unlikely(!flat) && ioucmd->cmd_op != NVME_URING_CMD_IO_VEC)
 		return -ENOTTY;
 
-	/* Any queue is correct, so it does not matter if the task moves to another CPU now. */
-	route = &file->ctrl->routes[raw_smp_processor_id()];
 	if (likely(issue_flags & IO_URING_F_IOPOLL)) {
-		q = route->polled;
+		q = ngpoll_polled_queue(file);
 		cmd.end = end_polled;
 		cmd.poller = ring_of(ioucmd);
 	} else {
-		q = route->irq;
+		q = ngpoll_irq_queue(file);
 		cmd.end = end_unpolled;
 		cmd.poller = NULL;
 	}
 	addr = start(ioucmd, &cmd, file, q);
 	if (unlikely(!flat || !prepare_plain(ioucmd, &cmd, q, addr, issue_flags)))
 		ret = prepare(ioucmd, &cmd, addr, issue_flags);
+	if (unlikely(file->cache) && !ret && is_cacheable(ioucmd, &cmd))
+		ngpoll_cache_look_up(file->cache, &cmd, addr);
 	return issued(ioucmd, ret ?: ngpoll_queue_submit(q, &cmd));
 }
 

@@ -15,10 +15,12 @@ FIRST = "0000:01:00.0"
 SECOND = "0000:02:00.0"
 RING_KINDS = ["irq", "poll", "irq-defer", "poll-defer", "irq-sqpoll", "poll-sqpoll"]
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
-# Every out-of-tree, unsigned module gets the first two, and any guest on a busy host the others.
+# Every out-of-tree, unsigned module gets the first two, and any guest on a busy host the next.
+# Newer kernels warn of every PCI reset.
 NOISE = (
     "loading out-of-tree module|module verification failed|"
-    "^(clocksource|tsc|hrtimer|sched|sched_clock): |^TSC found unstable|hogged CPU"
+    "^(clocksource|tsc|hrtimer|sched|sched_clock): |^TSC found unstable|hogged CPU|"
+    "^vfio-pci .*: reset(ting| done)$"
 )
 
 

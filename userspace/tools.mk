@@ -1,21 +1,29 @@
 # SPDX-License-Identifier: GPL-2.0
 # The library and the programs that use it. Included by the top Makefile.
 
+# The first number is the shared library's, and changes only if old programs would break.
+LIB_VERSION := 1.0.0
+SONAME := libngpoll.so.$(firstword $(subst ., ,$(LIB_VERSION)))
+
 CFLAGS ?= -O2 -g
 PACKAGES := liburing libnvme json-c numa
 PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -pthread -fPIC \
-	-fvisibility=hidden -fno-strict-aliasing -MMD -MP -Iuserspace/lib/include -iquote userspace/lib \
-	$(shell pkg-config --silence-errors --cflags $(PACKAGES))
+	-fvisibility=hidden -fno-strict-aliasing -MMD -MP -Iuserspace/lib/include -Imodule/uapi \
+	-iquote userspace/lib $(shell pkg-config --silence-errors --cflags $(PACKAGES))
 LIB_LDLIBS := -luring -laio -lnvme -pthread
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 LIB_OBJECTS := $(call objects,userspace/lib/*.c userspace/lib/engines/*.c userspace/vfio/*.c)
 BENCH_OBJECTS := $(call objects,userspace/bench/*.c)
 STATIC_LIB := $(BUILD)/lib/libngpoll.a
+SHARED_LIB := $(BUILD)/lib/libngpoll.so
+PC_FILE := $(BUILD)/lib/pkgconfig/libngpoll.pc
+EXAMPLES := $(patsubst userspace/%.c,$(BUILD)/%,$(wildcard userspace/examples/*.c))
 
-tools: $(BUILD)/bin/ngbench $(STATIC_LIB) $(BUILD)/lib/libngpoll.so
+tools: $(BUILD)/bin/ngbench $(STATIC_LIB) $(SHARED_LIB) $(PC_FILE)
+examples: $(EXAMPLES)
 
-.PHONY: tool-dependencies guest-programs
+.PHONY: examples fio-engine tool-dependencies guest-programs
 tool-dependencies:
 	@pkg-config --exists $(PACKAGES) || { echo "The tools need pkgconf, liburing-dev," \
 		"libaio-dev, libnvme-dev, libjson-c-dev and libnuma-dev. Install them." >&2; exit 1; }
@@ -29,9 +37,47 @@ $(STATIC_LIB): $(LIB_OBJECTS)
 	$(RM) $@
 	$(AR) rcs $@ $^
 
-$(BUILD)/lib/libngpoll.so: $(LIB_OBJECTS)
+$(SHARED_LIB): $(LIB_OBJECTS) userspace/lib/libngpoll.map
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -shared -Wl,--no-undefined -o $@ $^ $(LIB_LDLIBS)
+	$(CC) $(LDFLAGS) -shared -Wl,--no-undefined,-soname,$(SONAME) \
+		-Wl,--version-script,userspace/lib/libngpoll.map -o $@.$(LIB_VERSION) \
+		$(LIB_OBJECTS) $(LIB_LDLIBS)
+	ln -sf $(@F).$(LIB_VERSION) $(@D)/$(SONAME)
+	ln -sf $(SONAME) $@
+
+$(PC_FILE): userspace/lib/libngpoll.pc.in userspace/lib/include/libngpoll.h module/uapi/ngpoll.h \
+		userspace/tools.mk
+	install -Dm644 -t $(BUILD)/include $(filter %.h,$^)
+	@mkdir -p $(@D)
+	sed 's/@VERSION@/$(LIB_VERSION)/; s/@PRIVATE@/$(LIB_LDLIBS)/' $< >$@
+
+# They are built as a user's program would be.
+$(BUILD)/examples/%: userspace/examples/%.c $(SHARED_LIB) $(PC_FILE)
+	@mkdir -p $(@D)
+	$(CC) -Wall -Wextra $(WERROR) $(CFLAGS) $(LDFLAGS) -Wl,-rpath,'$$ORIGIN/../lib' -o $@ $< \
+		$$(PKG_CONFIG_PATH=$(dir $(PC_FILE)) pkg-config --cflags --libs libngpoll liburing)
+
+# An engine must be built against the source of the fio that will load it, after ./configure.
+FIO_SRC ?= $(BUILD)/fio-source
+fio-engine: $(BUILD)/lib/ngpoll-fio.so
+
+$(BUILD)/fio-source/config-host.h:
+	$(RM) -r $(@D) $(@D).download
+	mkdir -p $(@D).download
+	cd $(@D).download && apt-get source fio || { echo "Debian's fio source package could not be" \
+		"fetched. Enable deb-src and install dpkg-dev, or set FIO_SRC." >&2; exit 1; }
+	mv $(@D).download/fio-*/ $(@D)
+	$(RM) -r $(@D).download
+	cd $(@D) && ./configure --disable-native >/dev/null
+
+%/config-host.h:
+	@echo "$@ is missing. Set FIO_SRC to fio's source, and run ./configure there." >&2; exit 1
+
+FIO_OBJECTS := $(call objects,userspace/fio/*.c)
+$(FIO_OBJECTS): $(FIO_SRC)/config-host.h
+$(FIO_OBJECTS): PROJECT_CFLAGS += -isystem $(FIO_SRC) -include $(FIO_SRC)/config-host.h
+$(BUILD)/lib/ngpoll-fio.so: $(FIO_OBJECTS) $(STATIC_LIB)
+	$(CC) $(LDFLAGS) -shared -Wl,--exclude-libs,ALL -o $@ $^ $(LIB_LDLIBS)
 
 $(BUILD)/bin/ngbench: $(BENCH_OBJECTS) $(STATIC_LIB)
 	@mkdir -p $(@D)
@@ -62,4 +108,5 @@ $(BUILD)/bin/ngpoll: userspace/tools.mk
 	chmod +x $@
 
 .SECONDARY:
--include $(patsubst %.o,%.d,$(LIB_OBJECTS) $(BENCH_OBJECTS) $(call objects,$(GUEST_SOURCES)))
+-include $(patsubst %.o,%.d,$(LIB_OBJECTS) $(BENCH_OBJECTS) $(FIO_OBJECTS) \
+	$(call objects,$(GUEST_SOURCES)))

@@ -5,12 +5,12 @@
 
 #include <linux/dma-mapping.h>
 #include <linux/io_uring/cmd.h>
+#include <linux/iommu-dma.h>
 
 #include "probes.h"
 
 #ifndef HAVE_DMA_NEED_UNMAP
 #include <linux/dma-map-ops.h>
-#include <linux/iommu-dma.h>
 
 /* False if a mapping is only an address computation, and leaves nothing to undo. */
 static inline bool dma_need_unmap(struct device *dev)
@@ -20,7 +20,13 @@ static inline bool dma_need_unmap(struct device *dev)
 #endif
 
 #ifndef HAVE_URING_DONE32
-#define io_uring_cmd_done32	io_uring_cmd_done
+static inline void io_uring_cmd_done32(struct io_uring_cmd *ioucmd, s32 ret, u64 result,
+				       unsigned int issue_flags)
+{
+	io_uring_cmd_done(ioucmd, ret, result, issue_flags);
+}
+
+#define io_uring_cmd_done(ioucmd, ret, issue_flags) io_uring_cmd_done32(ioucmd, ret, 0, issue_flags)
 #endif
 
 #ifndef HAVE_URING_IMPORT_TAKES_FLAGS

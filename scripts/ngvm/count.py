@@ -35,10 +35,20 @@ class Cost:
 class Counter:
     """A guest with one driver loaded, set up so that no instruction is spent on waiting."""
 
-    def __init__(self, driver: str, kernel: str, iommu: str = "pt", window: int = 100_000) -> None:
+    def __init__(
+        self,
+        driver: str,
+        kernel: str,
+        iommu: str = "pt",
+        window: int = 100_000,
+        *,
+        parameters: str = "",
+        drive_count: int = 1,
+    ) -> None:
         self.driver = driver
         self.window = window
-        drives = [Drive([Namespace(size=16 << 30, null=True)])]
+        self.parameters = parameters
+        drives = [Drive([Namespace(size=16 << 30, null=True)]) for _ in range(drive_count)]
         self.machine = Machine(drives, cpus=1, iommu=iommu, count_instructions=True, kernel=kernel)
         self._running = ExitStack()
 
@@ -53,7 +63,7 @@ class Counter:
         self._running.close()
         with ExitStack() as stack:
             self.guest = stack.enter_context(Guest(self.machine, DEADLINE_SECONDS))
-            self.guest.run(load_script(self.driver, self.machine))
+            self.guest.run(load_script(self.driver, self.machine, self.parameters))
             if self.driver == "nvme":
                 self.guest.run(BEST_INTREE_SETTINGS)
             self._let_the_device_go_first()
@@ -75,7 +85,7 @@ class Counter:
         return int(self.guest.qmp("query-replay")["icount"])
 
     def _reads(self) -> int:
-        return self.guest.block_stats()["rd_operations"]
+        return sum(entry["stats"]["rd_operations"] for entry in self.guest.qmp("query-blockstats"))
 
     def _idle(self) -> bool:
         # The guest's own view: /proc/uptime has the time that passed and the time spent idle.
@@ -118,7 +128,7 @@ class Counter:
         return self._instructions() - instructions, self._reads() - reads
 
     def cost(self, command: str, window: int | None = None) -> Cost:
-        """Measure a tool that reads from DRIVE until it is interrupted."""
+        """Measure a tool that reads from the drives until it is interrupted."""
         self._settle()
         window = window or self.window
         with self._load(command) as job:

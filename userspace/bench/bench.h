@@ -25,7 +25,7 @@ struct options {
 	bool seed_given;
 	bool polled, polled_given;
 	bool fixed_buffers, register_files, register_ring, direct;
-	bool sqpoll, defer_taskrun, huge_pages;
+	bool sqpoll, defer_taskrun, huge_pages, dedicated;
 	bool random, latency, numa, verify, destroy_data, past_end, describe;
 	const char *json_path;
 	const char * const *drives;
@@ -89,10 +89,16 @@ static inline bool writes(const struct options *options)
 	return options->read_percent < 100;
 }
 
+/* These always have a hardware queue to themselves, and buffers that are mapped once. */
+static inline bool owns_queue_and_buffers(const struct options *options)
+{
+	return options->engine == NGPOLL_ENGINE_BATCH || options->engine == NGPOLL_ENGINE_VFIO;
+}
+
 static inline bool uses_page_cache(const struct options *options)
 {
 	return !options->direct && options->engine != NGPOLL_ENGINE_URING_CMD &&
-	       options->engine != NGPOLL_ENGINE_VFIO;
+	       !owns_queue_and_buffers(options);
 }
 
 static inline bool uses_io_uring(const struct options *options)

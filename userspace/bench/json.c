@@ -150,6 +150,7 @@ static void put_run(json_object *out, const struct bench *bench)
 	put(out, "format_version", int, FORMAT_VERSION);
 	put(out, "engine", string, ngpoll_engine_name(o->engine));
 	put(out, "polled", boolean, o->polled);
+	put(out, "dedicated", boolean, o->dedicated);
 	put(out, "fixed_buffers", boolean, o->fixed_buffers);
 	put(out, "buffered", boolean, uses_page_cache(o));
 	put(out, "sqpoll", boolean, o->sqpoll);

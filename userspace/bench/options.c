@@ -25,7 +25,8 @@ static const char usage[] =
 "  -T HZ      accepted; latencies are always in units of time\n"
 "  -u 1, -u 0, -a 1, -S 1, -N 1    --engine uring_cmd, uring, libaio, psync, nop\n"
 "\n"
-"  --engine NAME      uring_cmd, uring, libaio, psync, vfio or nop (chosen by the drive)\n"
+"  --engine NAME      batch, uring_cmd, uring, libaio, psync, vfio or nop (by the drive)\n"
+"  --dedicated        lease a hardware queue for each thread and drive\n"
 "  --rw MODE          read, write, rw, randread, randwrite or randrw (randread)\n"
 "  --rwmixread N      the percentage of reads in rw and randrw (50)\n"
 "  --destroy-data     allow writes\n"
@@ -47,11 +48,12 @@ static const char usage[] =
 enum {
 	OPT_ENGINE = UCHAR_MAX + 1, OPT_RW, OPT_RWMIXREAD, OPT_DESTROY_DATA, OPT_VERIFY, OPT_SEED,
 	OPT_IOS, OPT_OFFSET, OPT_SIZE, OPT_PAST_END, OPT_SQPOLL, OPT_NO_DEFER_TASKRUN,
-	OPT_HUGE_PAGES, OPT_JSON, OPT_DESCRIBE,
+	OPT_HUGE_PAGES, OPT_JSON, OPT_DESCRIBE, OPT_DEDICATED,
 };
 
 static const struct option long_options[] = {
 	{ "engine", required_argument, NULL, OPT_ENGINE },
+	{ "dedicated", no_argument, NULL, OPT_DEDICATED },
 	{ "rw", required_argument, NULL, OPT_RW },
 	{ "rwmixread", required_argument, NULL, OPT_RWMIXREAD },
 	{ "destroy-data", no_argument, NULL, OPT_DESTROY_DATA },
@@ -105,7 +107,7 @@ static uint64_t number(const char *name, bool (*parse)(const char *, uint64_t *)
 static void choose_engine(struct options *o, int engine)
 {
 	if (engine < 0)
-		refuse("there is no engine \"%s\". Use uring_cmd, uring, libaio, psync, vfio or nop.",
+		refuse("there is no engine \"%s\". Use batch, uring_cmd, uring, libaio, psync, vfio or nop.",
 		       optarg);
 	if (o->engine && o->engine != (enum ngpoll_engine)engine)
 		refuse("the options ask for both the %s and the %s engine. Choose one.",
@@ -196,6 +198,9 @@ static void long_option(struct options *o, struct undecided *later, int id, cons
 	switch (id) {
 	case OPT_ENGINE:
 		choose_engine(o, ngpoll_engine_by_name(optarg));
+		break;
+	case OPT_DEDICATED:
+		o->dedicated = true;
 		break;
 	case OPT_RW:
 		later->rw = optarg;

@@ -24,6 +24,8 @@ void report_drives(const struct bench *bench)
 		       info->blocks, info->block_size, info->max_transfer);
 		printf("metadata_size=%u\nmetadata_extended=%d\n", info->metadata_size,
 		       info->metadata_extended);
+		printf("command_set=%u\nzone_blocks=%" PRIu64 "\ncapabilities=%#x\n",
+		       info->command_set, info->zone_blocks, info->capabilities);
 		printf("numa_node=%d\ncan_poll=%d\n", info->numa_node, !info->no_polling);
 	}
 }
@@ -41,8 +43,8 @@ void report_start(const struct bench *bench)
 			o->numa ? w->regions[0].info->numa_node : -1);
 	fprintf(out, "polled=%d, fixedbufs=%d, register_files=%d, buffered=%d, QD=%u\n", o->polled,
 		o->fixed_buffers, o->register_files, uses_page_cache(o), o->depth);
-	fprintf(out, "Engine=%s, driver=%s, seed=%" PRIu64 "\n", ngpoll_engine_name(o->engine),
-		*driver ? driver : "none", o->seed);
+	fprintf(out, "Engine=%s, driver=%s, seed=%" PRIu64 ", dedicated=%d\n",
+		ngpoll_engine_name(o->engine), *driver ? driver : "none", o->seed, o->dedicated);
 }
 
 static void print_iops(FILE *out, uint64_t iops)

@@ -72,9 +72,10 @@ static void settle_engine(struct bench *bench)
 		refuse("--sqpoll needs an io_uring, and the %s engine has none. Leave it out.",
 		       ngpoll_engine_name(o->engine));
 	if (!uses_io_uring(o)) {
-		o->fixed_buffers = o->engine == NGPOLL_ENGINE_VFIO;
+		o->fixed_buffers = owns_queue_and_buffers(o);
 		o->register_files = false;
 	}
+	o->dedicated |= owns_queue_and_buffers(o);
 	if (o->engine == NGPOLL_ENGINE_PSYNC)
 		o->depth = 1;
 	o->submit_batch = MIN(o->submit_batch, o->depth);
@@ -91,7 +92,7 @@ static void settle_polling(struct bench *bench)
 
 	if (o->engine == NGPOLL_ENGINE_VFIO && !o->polled)
 		refuse("the vfio engine has no interrupts. Leave -p0 out.");
-	for (i = 0; i < o->nr_drives && o->polled; i++) {
+	for (i = 0; i < o->nr_drives && o->polled && !o->dedicated; i++) {
 		const struct ngpoll_info *info = ngpoll_info(bench->namespaces[i]);
 
 		o->polled = !info->no_polling;
@@ -106,6 +107,9 @@ static struct region whole_region(const struct options *o, const struct ngpoll_i
 	uint64_t capacity = info->blocks * info->block_size;
 	uint64_t size = o->size ?: capacity - MIN(o->offset, capacity);
 
+	if (!info->block_size)
+		refuse("%s has command set %u, which has no blocks. Name another namespace.",
+		       info->path, info->command_set);
 	if (o->io_bytes % info->block_size || o->offset % info->block_size)
 		refuse("%s has blocks of %s, so -b and --offset must be multiples of that.",
 		       info->path, SIZE(info->block_size));

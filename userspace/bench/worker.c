@@ -288,6 +288,7 @@ static unsigned int queue_flags(const struct options *o)
 	       (o->register_ring ? NGPOLL_QUEUE_REGISTER_RING : 0) |
 	       (o->sqpoll ? NGPOLL_QUEUE_SQPOLL : 0) |
 	       (o->defer_taskrun ? NGPOLL_QUEUE_DEFER_TASKRUN : 0) |
+	       (o->dedicated ? NGPOLL_QUEUE_DEDICATED : 0) |
 	       (o->huge_pages ? NGPOLL_QUEUE_HUGE_PAGES : 0);
 }
 

@@ -6,6 +6,17 @@
 #include "error.h"
 #include "locate.h"
 
+#define MAX_BLOCKS_PER_COMMAND	65536
+
+/* Opcodes that libnvme lacks. */
+#define KV_STORE		0x01
+#define KV_RETRIEVE		0x02
+#define KV_LIST			0x06
+#define KV_DELETE		0x10
+#define KV_EXIST		0x14
+#define FIRST_VENDOR_IO		0x80
+#define FIRST_VENDOR_ADMIN	0xc0
+
 struct vfio_ctrl;
 
 struct ngpoll_ns {
@@ -15,7 +26,6 @@ struct ngpoll_ns {
 	int fd;
 	int claim_fd;		/* keeps the block device from being mounted while we write */
 	struct vfio_ctrl *vfio;
-	bool is_protected;
 
 	struct ngpoll_location where;
 	char model[41];
@@ -56,6 +66,7 @@ struct engine {
 	const char *name;
 	size_t queue_size;
 	bool splits_io;		/* an unpolled I/O may exceed the drive's transfer limit */
+	bool likes_huge_pages;	/* it takes transparent ones, if it can get them */
 	unsigned int implied_flags;
 
 	/* Fill in the geometry. After a failure too, ngpoll_close() cleans up. */
@@ -75,22 +86,46 @@ struct engine {
 	/* The core has made sure that min <= max and min <= q->outstanding. */
 	int (*reap)(struct ngpoll_queue *q, struct ngpoll_completion *out, unsigned int min,
 		    unsigned int max);
-	/* The queue is idle. Returns what a completion's status would be. */
+	/* These two are for engines with NGPOLL_CAN_COMMANDS. The core has checked the command. */
+	void (*prepare_cmd)(struct ngpoll_queue *q, const struct target *target,
+			    const struct ngpoll_cmd *cmd, uint64_t user_data);
+	/* Returns what a completion's status would be. */
+	int (*admin)(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, uint64_t *result);
+	/* For the others. The queue is idle. Returns what a completion's status would be. */
 	int (*flush)(struct ngpoll_queue *q, unsigned int target);
 };
 
 extern const struct engine ngpoll_uring_cmd_engine, ngpoll_uring_engine, ngpoll_nop_engine;
 extern const struct engine ngpoll_libaio_engine, ngpoll_psync_engine, ngpoll_vfio_engine;
+extern const struct engine ngpoll_batch_engine;
+
+/* An initializer for any of the structures of linux/nvme_ioctl.h. */
+#define PASSTHRU_FIELDS(cmd, namespace) {						\
+	.opcode = (cmd)->opcode, .nsid = namespace,					\
+	.cdw2 = (cmd)->cdw2, .cdw3 = (cmd)->cdw3,					\
+	.metadata = (uintptr_t)(cmd)->metadata, .metadata_len = (cmd)->metadata_bytes,	\
+	.addr = (uintptr_t)(cmd)->data, .data_len = (cmd)->data_bytes,			\
+	.cdw10 = (cmd)->cdw10, .cdw11 = (cmd)->cdw11, .cdw12 = (cmd)->cdw12,		\
+	.cdw13 = (cmd)->cdw13, .cdw14 = (cmd)->cdw14, .cdw15 = (cmd)->cdw15,		\
+}
 
 /* open.c */
 int ngpoll_open_block(struct ngpoll_ns *ns, struct ngpoll_error *error);
 int ngpoll_open_generic(struct ngpoll_ns *ns, struct ngpoll_error *error);
 int ngpoll_flush_block(struct ngpoll_queue *q, unsigned int target);
-int ngpoll_flush_generic(struct ngpoll_queue *q, unsigned int target);
+int ngpoll_admin_by_ioctl(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, uint64_t *result);
+int ngpoll_fail_lease(struct ngpoll_queue *q, const struct ngpoll_ns *ns, int code);
 
-/* Fetch an Identify page for @ns. Returns what a completion's status would be. */
-typedef int (*identify_fn)(struct ngpoll_ns *ns, uint8_t cns, void *page);
-int ngpoll_read_geometry(struct ngpoll_ns *ns, identify_fn identify, struct ngpoll_error *error);
+/* identify.c. @command_set is negative if only the drive can tell. */
+int ngpoll_identify(struct ngpoll_ns *ns, uint8_t cns, uint8_t command_set, uint32_t nsid,
+		    void *page);
+int ngpoll_read_geometry(struct ngpoll_ns *ns, int command_set, struct ngpoll_error *error);
+
+/* queue.c. These return 0 if all is well, and otherwise say why not. */
+int ngpoll_check_target(struct ngpoll_queue *q, unsigned int target);
+int ngpoll_check_room(struct ngpoll_queue *q, unsigned int target);
+int ngpoll_check_place(struct ngpoll_queue *q, const void *memory, size_t bytes);
+int ngpoll_fail_read_only(struct ngpoll_error *error, const struct ngpoll_ns *ns);
 
 /* memory.c */
 int ngpoll_map_memory(struct ngpoll_queue *q, size_t bytes);
@@ -105,6 +140,14 @@ static inline size_t io_data_bytes(const struct target *target, const struct ngp
 {
 	return unlikely(target->separate_metadata) ? (size_t)io->blocks << target->lba_shift :
 						     io_bytes(target, io);
+}
+
+/* The most that one command on @q may move through its data pointer. */
+static inline size_t max_data_bytes(const struct ngpoll_queue *q, const struct target *target)
+{
+	struct ngpoll_io largest = { .blocks = target->max_blocks[0] };
+
+	return MAX(io_data_bytes(target, &largest), q->max_io_bytes);
 }
 
 /*

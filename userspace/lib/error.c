@@ -50,7 +50,7 @@ int ngpoll_fail_pin(struct ngpoll_error *error, int code, size_t bytes)
 				   strerror(code));
 	if (bytes > limit.rlim_cur)
 		return ngpoll_fail(error, code,
-				   "cannot register %s of buffers: the locked-memory limit is %s. Raise it (ulimit -l %zu for each thread and, with vfio, each drive), or lower the depth or the I/O size.",
+				   "cannot register %s of buffers: the locked-memory limit is %s. Raise it (ulimit -l %zu for each thread and, with batch or vfio, each drive), or lower the depth or the I/O size.",
 				   SIZE(bytes), SIZE(limit.rlim_cur), howmany(bytes, 1024));
 	return ngpoll_fail(error, code,
 			   "cannot register %s of buffers: %s. The locked-memory limit, %s, covers all of this user's buffers together; raise it with ulimit -l.",

@@ -57,6 +57,7 @@ static void set_namespace(struct ngpoll_location *where, const char *generic_dir
 	const char *name = basename(generic_dir);
 
 	set_controller_of(where, generic_dir);
+	set_path(where->generic_dir, "%s", generic_dir);
 	set_path(where->generic_node, "/dev/%s", name);
 	set_path(disk, "nvme%s", name + strlen("ng"));
 	ngpoll_sysfs_follow(generic_dir, "device", parent);

@@ -2,6 +2,7 @@
 /* A queue's memory. */
 #include <linux/mman.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "engine.h"
 #include "sysfs.h"
@@ -27,16 +28,19 @@ static int fail_huge_pages(struct ngpoll_queue *q, int code, size_t bytes)
 int ngpoll_map_memory(struct ngpoll_queue *q, size_t bytes)
 {
 	bool huge = q->flags & NGPOLL_QUEUE_HUGE_PAGES;
-	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
+	bool transparent = !huge && q->engine->likes_huge_pages && bytes > (size_t)getpagesize();
+	int flags = MAP_PRIVATE | MAP_ANONYMOUS | (huge ? MAP_HUGETLB | MAP_HUGE_2MB : 0);
 	void *memory;
 
-	if (huge) {
+	/* The kernel aligns a mapping of whole huge pages. */
+	if (huge || transparent)
 		bytes = roundup(bytes, HUGE_PAGE_BYTES);
-		flags |= MAP_HUGETLB | MAP_HUGE_2MB;
-	}
-	memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+	memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags | (transparent ? 0 : MAP_POPULATE),
+		      -1, 0);
 	if (memory == MAP_FAILED)
 		return huge ? fail_huge_pages(q, errno, bytes) : ngpoll_fail_memory(&q->error);
+	if (transparent)
+		madvise(memory, bytes, MADV_HUGEPAGE);
 	/* A child has no use for the queue, and would only cost a copy of its pinned pages. */
 	madvise(memory, bytes, MADV_DONTFORK);
 	q->buffer = memory;

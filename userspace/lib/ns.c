@@ -14,6 +14,7 @@ static const struct engine * const engines[] = {
 	[NGPOLL_ENGINE_PSYNC] = &ngpoll_psync_engine,
 	[NGPOLL_ENGINE_VFIO] = &ngpoll_vfio_engine,
 	[NGPOLL_ENGINE_NOP] = &ngpoll_nop_engine,
+	[NGPOLL_ENGINE_BATCH] = &ngpoll_batch_engine,
 };
 
 const char *ngpoll_engine_name(enum ngpoll_engine engine)

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A kernel driver's node: opening it, learning its geometry and limits, and flushing it. */
+/* A kernel driver's node: opening it, learning its limits, and its ioctls. */
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/nvme_ioctl.h>
-#include <nvme/types.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,9 +11,6 @@
 #include "sysfs.h"
 
 #define SECTOR_SIZE		512
-#define MAX_LBA_SHIFT		24
-#define SHORT_PI_SIZE		8
-#define LONG_PI_SIZE		16
 /* What any controller takes; used where the in-tree driver has no disk to state its limit. */
 #define SAFE_TRANSFER		8192
 
@@ -122,56 +118,22 @@ int ngpoll_open_block(struct ngpoll_ns *ns, struct ngpoll_error *error)
 	return 0;
 }
 
-static unsigned int protection_size(struct ngpoll_ns *ns, identify_fn identify, unsigned int index)
+int ngpoll_admin_by_ioctl(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, uint64_t *result)
 {
-	struct nvme_nvm_id_ns id __aligned(8) = {};
+	struct nvme_passthru_cmd64 call = PASSTHRU_FIELDS(cmd, cmd->nsid);
+	int status;
 
-	/* A drive without this page has only the short kind. */
-	if (identify(ns, NVME_IDENTIFY_CNS_CSI_NS, &id))
-		return SHORT_PI_SIZE;
-	return le32toh(id.elbaf[index]) & NVME_NVM_ELBAF_PIF_MASK ? LONG_PI_SIZE : SHORT_PI_SIZE;
-}
-
-int ngpoll_read_geometry(struct ngpoll_ns *ns, identify_fn identify, struct ngpoll_error *error)
-{
-	struct nvme_id_ns id __aligned(8) = {};
-	int status = identify(ns, NVME_IDENTIFY_CNS_NS, &id);
-	unsigned int index = (id.flbas & NVME_NS_FLBAS_LOWER_MASK) |
-			     (id.flbas & NVME_NS_FLBAS_HIGHER_MASK) >> 1;
-	const struct nvme_lbaf *format = &id.lbaf[index];
-	char text[128];
-
-	if (status)
-		return ngpoll_fail(error, status < 0 ? -status : EIO,
-				   "%s: Identify failed with %s. The kernel's log may say more.",
-				   ns->info.path, ngpoll_status_text(status, text, sizeof(text)));
-	if (!id.nsze || format->ds > MAX_LBA_SHIFT || 1U << format->ds < SECTOR_SIZE)
-		return ngpoll_fail(error, ENXIO,
-				   "%s: namespace %u is not attached, or has no block format. \"nvme id-ns\" shows more.",
-				   ns->info.path, ns->info.nsid);
-	ns->info.block_size = 1U << format->ds;
-	ns->info.blocks = le64toh(id.nsze);
-	ns->info.metadata_size = le16toh(format->ms);
-	ns->is_protected = format->ms && id.dps & NVME_NS_DPS_PI_MASK;
-	/* The drive adds and strips metadata that is nothing but protection information. */
-	if (ns->is_protected && ns->info.metadata_size == protection_size(ns, identify, index))
-		ns->info.metadata_size = 0;
-	ns->info.metadata_extended = ns->info.metadata_size && id.flbas & NVME_NS_FLBAS_META_EXT;
-	return 0;
-}
-
-static int identify_by_ioctl(struct ngpoll_ns *ns, uint8_t cns, void *page)
-{
-	struct nvme_passthru_cmd cmd = {
-		.opcode = nvme_admin_identify,
-		.nsid = ns->info.nsid,
-		.addr = (uintptr_t)page,
-		.data_len = NVME_IDENTIFY_DATA_SIZE,
-		.cdw10 = cns,
-	};
-	int status = ioctl(ns->fd, NVME_IOCTL_ADMIN_CMD, &cmd);
-
+	call.timeout_ms = cmd->timeout_ms;
+	status = ioctl(ns->fd, NVME_IOCTL_ADMIN64_CMD, &call);
+	*result = call.result;
 	return status < 0 ? -errno : status;
+}
+
+/* Identify tells it too, but not to a user without privilege. */
+static int command_set_of(const struct ngpoll_location *where)
+{
+	return ngpoll_sysfs_number(*where->disk_dir ? where->disk_dir : where->generic_dir, "csi",
+				   -1);
 }
 
 int ngpoll_open_generic(struct ngpoll_ns *ns, struct ngpoll_error *error)
@@ -190,7 +152,22 @@ int ngpoll_open_generic(struct ngpoll_ns *ns, struct ngpoll_error *error)
 	if (ret)
 		return ret;
 	ns->info.nsid = ioctl(ns->fd, NVME_IOCTL_ID);
-	return ngpoll_read_geometry(ns, identify_by_ioctl, error);
+	if (!strcmp(where->driver, "ngpoll"))
+		ns->info.capabilities = NGPOLL_CAN_DEDICATE;
+	return ngpoll_read_geometry(ns, command_set_of(where), error);
+}
+
+int ngpoll_fail_lease(struct ngpoll_queue *q, const struct ngpoll_ns *ns, int code)
+{
+	long long queues = ngpoll_sysfs_number(ns->where.ctrl_dir, "dedicated_queues", 0);
+
+	if (code != EBUSY)
+		return ngpoll_fail(&q->error, code,
+				   "cannot lease a queue of %s: %s. The kernel's log may say more.",
+				   ns->info.path, strerror(code));
+	return ngpoll_fail(&q->error, code,
+			   "no dedicated queue is left on %s, which has %lld. Each thread and namespace takes one: use fewer, or load ngpoll with dedicated_queues=%lld or more.",
+			   ns->info.path, queues, queues + 1);
 }
 
 int ngpoll_flush_block(struct ngpoll_queue *q, unsigned int target)
@@ -198,13 +175,4 @@ int ngpoll_flush_block(struct ngpoll_queue *q, unsigned int target)
 	int fd = q->namespaces[target]->fd;
 
 	return fdatasync(fd) ? -errno : -posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
-}
-
-int ngpoll_flush_generic(struct ngpoll_queue *q, unsigned int target)
-{
-	const struct ngpoll_ns *ns = q->namespaces[target];
-	struct nvme_passthru_cmd cmd = { .opcode = nvme_cmd_flush, .nsid = ns->info.nsid };
-	int status = ioctl(ns->fd, NVME_IOCTL_IO_CMD, &cmd);
-
-	return status < 0 ? -errno : status;
 }

@@ -7,8 +7,7 @@
 
 #include "engine.h"
 
-#define KNOWN_FLAGS		(2 * NGPOLL_QUEUE_HUGE_PAGES - 1)
-#define MAX_BLOCKS_PER_COMMAND	65536
+#define KNOWN_FLAGS		(2 * NGPOLL_QUEUE_DEDICATED - 1)
 
 static int check_options(const struct ngpoll_queue_options *options, unsigned int count,
 			 struct ngpoll_error *error)
@@ -37,22 +36,35 @@ static int check_options(const struct ngpoll_queue_options *options, unsigned in
 	return 0;
 }
 
+/* The bytes of one command, without metadata. */
+static uint64_t transfer_limit(const struct ngpoll_info *info)
+{
+	uint32_t on_the_wire = info->block_size + (info->metadata_extended ? info->metadata_size : 0);
+
+	if (!info->block_size)
+		return info->max_transfer;
+	return (uint64_t)MIN(info->max_transfer / on_the_wire, MAX_BLOCKS_PER_COMMAND) *
+	       info->block_size;
+}
+
 static int add_target(struct ngpoll_queue *q, struct ngpoll_ns *ns)
 {
 	const struct ngpoll_info *info = &ns->info;
-	uint32_t stride = info->block_size + info->metadata_size;
-	uint32_t limit_blocks = info->max_transfer /
-				(info->metadata_extended ? stride : info->block_size);
-	uint64_t limit = (uint64_t)MIN(limit_blocks, MAX_BLOCKS_PER_COMMAND) * info->block_size;
-	uint32_t max_blocks = q->max_io_bytes / info->block_size;
+	uint32_t max_blocks = info->block_size ? q->max_io_bytes / info->block_size : 0;
+	bool dedicated = q->flags & NGPOLL_QUEUE_DEDICATED;
 	bool polled = q->flags & NGPOLL_QUEUE_POLLED;
+	uint64_t limit = transfer_limit(info);
 
 	if (ns->engine != q->engine)
 		return ngpoll_fail(&q->error, EINVAL,
 				   "%s is opened with the %s engine and %s with %s, but a queue has one engine. Name it.",
 				   q->namespaces[0]->info.path, q->engine->name, info->path,
 				   ns->engine->name);
-	if (polled && info->no_polling)
+	if (dedicated && !(info->capabilities & NGPOLL_CAN_DEDICATE))
+		return ngpoll_fail(&q->error, EOPNOTSUPP,
+				   "%s has no dedicated queues under the %s engine and the %s driver. They need the uring_cmd or batch engine, and ngpoll (ngpoll bind).",
+				   info->path, q->engine->name, *info->driver ? info->driver : "present");
+	if (polled && !dedicated && info->no_polling)
 		return ngpoll_fail(&q->error, EOPNOTSUPP, "cannot poll %s: %s", info->path,
 				   info->no_polling);
 	if (q->max_io_bytes > limit && (polled || !q->engine->splits_io))
@@ -65,10 +77,10 @@ static int add_target(struct ngpoll_queue *q, struct ngpoll_ns *ns)
 		.max_blocks = { max_blocks, ns->flags & NGPOLL_OPEN_WRITE ? max_blocks : 0 },
 		.nsid = info->nsid,
 		.fd = ns->fd,
-		.stride = stride,
-		.lba_shift = __builtin_ctz(info->block_size),
+		.stride = info->block_size + info->metadata_size,
+		.lba_shift = info->block_size ? __builtin_ctz(info->block_size) : 0,
 		.separate_metadata = info->metadata_size && !info->metadata_extended,
-		.control = ns->is_protected ? NVME_IO_PRINFO_PRACT : 0,
+		.control = info->protection_type ? NVME_IO_PRINFO_PRACT : 0,
 	};
 	return 0;
 }
@@ -160,39 +172,63 @@ const char *ngpoll_queue_error(const struct ngpoll_queue *q)
 	return q->error.text;
 }
 
+int ngpoll_check_target(struct ngpoll_queue *q, unsigned int target)
+{
+	if (target < q->nr_targets)
+		return 0;
+	return ngpoll_fail(&q->error, EINVAL, "the queue has namespaces 0 to %u, and no %u.",
+			   q->nr_targets - 1, target);
+}
+
+int ngpoll_check_room(struct ngpoll_queue *q, unsigned int target)
+{
+	if (q->outstanding < q->depth)
+		return ngpoll_check_target(q, target);
+	return ngpoll_fail(&q->error, EBUSY, "the queue holds its %u I/Os. Reap some first.",
+			   q->depth);
+}
+
+int ngpoll_check_place(struct ngpoll_queue *q, const void *memory, size_t bytes)
+{
+	size_t offset = (uintptr_t)memory - (uintptr_t)q->buffer;
+
+	if (offset % 4)
+		return ngpoll_fail(&q->error, EINVAL,
+				   "a buffer must start at a multiple of 4 bytes, and %p does not.",
+				   memory);
+	if (offset > q->buffer_bytes || bytes > q->buffer_bytes - offset)
+		return ngpoll_fail(&q->error, EFAULT,
+				   "%s at %p are not all inside ngpoll_queue_buffer(). Use that memory.",
+				   SIZE(bytes), memory);
+	return 0;
+}
+
+int ngpoll_fail_read_only(struct ngpoll_error *error, const struct ngpoll_ns *ns)
+{
+	return ngpoll_fail(error, EBADF,
+			   "%s is open for reading only. Open it with NGPOLL_OPEN_WRITE.",
+			   ns->info.path);
+}
+
 /* Say which of checked_target()'s rules @io broke. */
 static __cold int explain_refusal(struct ngpoll_queue *q, const struct ngpoll_io *io)
 {
-	struct ngpoll_error *error = &q->error;
-	const struct ngpoll_ns *ns;
-	uint32_t max_blocks;
+	int ret = ngpoll_check_room(q, io->ns);
+	const struct target *target;
 
-	if (q->outstanding == q->depth)
-		return ngpoll_fail(error, EBUSY, "the queue holds its %u I/Os. Reap some first.",
-				   q->depth);
-	if (io->ns >= q->nr_targets)
-		return ngpoll_fail(error, EINVAL, "the queue has namespaces 0 to %u, and no %u.",
-				   q->nr_targets - 1, io->ns);
+	if (ret)
+		return ret;
 	if (io->op != NGPOLL_OP_READ && io->op != NGPOLL_OP_WRITE)
-		return ngpoll_fail(error, EINVAL, "operation %u is neither a read nor a write.",
+		return ngpoll_fail(&q->error, EINVAL, "operation %u is neither a read nor a write.",
 				   io->op);
-	ns = q->namespaces[io->ns];
-	max_blocks = q->targets[io->ns].max_blocks[0];
-	if (io->op == NGPOLL_OP_WRITE && !(ns->flags & NGPOLL_OPEN_WRITE))
-		return ngpoll_fail(error, EBADF,
-				   "%s is open for reading only. Open it with NGPOLL_OPEN_WRITE.",
-				   ns->info.path);
-	if (!io->blocks || io->blocks > max_blocks)
-		return ngpoll_fail(error, EINVAL,
+	if (io->op == NGPOLL_OP_WRITE && !(q->namespaces[io->ns]->flags & NGPOLL_OPEN_WRITE))
+		return ngpoll_fail_read_only(&q->error, q->namespaces[io->ns]);
+	target = &q->targets[io->ns];
+	if (!io->blocks || io->blocks > target->max_blocks[0])
+		return ngpoll_fail(&q->error, EINVAL,
 				   "an I/O on this queue has 1 to %u blocks, not %u. See max_io_bytes.",
-				   max_blocks, io->blocks);
-	if ((uintptr_t)io->buffer % 4)
-		return ngpoll_fail(error, EINVAL,
-				   "a buffer must start at a multiple of 4 bytes, and %p does not.",
-				   io->buffer);
-	return ngpoll_fail(error, EFAULT,
-			   "%u blocks at %p are not all inside ngpoll_queue_buffer(). Use that memory.",
-			   io->blocks, io->buffer);
+				   target->max_blocks[0], io->blocks);
+	return ngpoll_check_place(q, io->buffer, io_bytes(target, io));
 }
 
 int ngpoll_prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios, unsigned int count)
@@ -220,24 +256,4 @@ int ngpoll_reap(struct ngpoll_queue *q, struct ngpoll_completion *completions, u
 	if (likely(reaped > 0))
 		q->outstanding -= reaped;
 	return reaped;
-}
-
-int ngpoll_flush(struct ngpoll_queue *q)
-{
-	char text[128];
-	unsigned int i;
-
-	if (q->outstanding)
-		return ngpoll_fail(&q->error, EBUSY, "%u I/Os have not ended. Reap them first.",
-				   q->outstanding);
-	for (i = 0; q->engine->flush && i < q->nr_targets; i++) {
-		int status = q->engine->flush(q, i);
-
-		if (status)
-			return ngpoll_fail(&q->error, status < 0 ? -status : EIO,
-					   "%s: the flush failed with %s, so writes may be lost.",
-					   q->namespaces[i]->info.path,
-					   ngpoll_status_text(status, text, sizeof(text)));
-	}
-	return 0;
 }

@@ -26,10 +26,7 @@
 struct admin_memory {
 	struct hw_sqe sq[ADMIN_ENTRIES] __aligned(HW_PAGE_SIZE);
 	struct hw_cqe cq[ADMIN_ENTRIES] __aligned(HW_PAGE_SIZE);
-	union {
-		struct nvme_id_ctrl ctrl;
-		struct nvme_ns_list list;
-	} id __aligned(HW_PAGE_SIZE);
+	uint64_t prp_list[HW_PAGE_SIZE / sizeof(uint64_t)] __aligned(HW_PAGE_SIZE);
 };
 
 #define admin_iova_of(ctrl, member) ((ctrl)->admin_iova + offsetof(struct admin_memory, member))
@@ -110,12 +107,13 @@ int ngpoll_vfio_check(struct vfio_ctrl *ctrl, int complaint)
 }
 
 /* One command at a time. Returns 0, an NVMe status or a negative errno. */
-static int run_admin(struct vfio_ctrl *ctrl, struct hw_sqe sqe, uint32_t *result)
+static int run_admin_within(struct vfio_ctrl *ctrl, struct hw_sqe sqe, uint64_t *result,
+			    uint64_t timeout_ns)
 {
 	unsigned int index = ctrl->admin_sent % ADMIN_ENTRIES, next = (index + 1) % ADMIN_ENTRIES;
 	uint32_t tag, phase = ctrl->admin_sent / ADMIN_ENTRIES % 2 ? 0 : HW_PHASE;
 	const struct hw_cqe *cqe = &ctrl->admin->cq[index];
-	uint64_t deadline = now_ns() + ADMIN_TIMEOUT_NS;
+	uint64_t deadline = now_ns() + timeout_ns;
 
 	if (ctrl->death)
 		return ctrl->death;
@@ -136,9 +134,14 @@ static int run_admin(struct vfio_ctrl *ctrl, struct hw_sqe sqe, uint32_t *result
 	/* The result and the data are valid only once the phase says so. */
 	hw_after_phase();
 	if (result)
-		*result = le32toh(cqe->result);
+		*result = le64toh(cqe->result);
 	ngpoll_vfio_write(&ctrl->dev, doorbell_offset(ctrl, 0, true), next);
 	return HW_STATUS(tag);
+}
+
+static int run_admin(struct vfio_ctrl *ctrl, struct hw_sqe sqe, uint64_t *result)
+{
+	return run_admin_within(ctrl, sqe, result, ADMIN_TIMEOUT_NS);
 }
 
 static int fail_admin(const struct vfio_ctrl *ctrl, const char *name, int status,
@@ -150,20 +153,68 @@ static int fail_admin(const struct vfio_ctrl *ctrl, const char *name, int status
 			   ctrl->address, name, ngpoll_status_text(status, text, sizeof(text)));
 }
 
-static int identify(struct vfio_ctrl *ctrl, uint8_t cns, uint32_t nsid)
+/* They would take the queues from under the engine, or hand the drive memory that then goes. */
+static bool is_engines_command(const struct ngpoll_cmd *cmd)
 {
-	return run_admin(ctrl, (struct hw_sqe) {
-		.head = hw_head(nvme_admin_identify, 0, nsid),
-		.prp1 = admin_iova_of(ctrl, id),
-		.cdw10_11 = cns,
-	}, NULL);
+	switch (cmd->opcode) {
+	case nvme_admin_create_sq:
+	case nvme_admin_create_cq:
+	case nvme_admin_delete_sq:
+	case nvme_admin_delete_cq:
+	case nvme_admin_dbbuf:
+	case nvme_admin_async_event:
+		return true;
+	case nvme_admin_set_features:
+		return (uint8_t)cmd->cdw10 == NVME_FEAT_FID_NUM_QUEUES ||
+		       (uint8_t)cmd->cdw10 == NVME_FEAT_FID_HOST_MEM_BUF;
+	default:
+		return false;
+	}
 }
 
-static int identify_namespace(struct ngpoll_ns *ns, uint8_t cns, void *page)
+static int run_users_admin(struct vfio_ctrl *ctrl, const struct ngpoll_cmd *cmd, uint64_t iova,
+			   uint64_t *result)
 {
-	int status = identify(ns->vfio, cns, ns->info.nsid);
+	size_t page, pages = howmany(cmd->data_bytes, HW_PAGE_SIZE);
+	struct hw_sqe sqe = hw_sqe_of(cmd, cmd->nsid);
+	int status;
 
-	memcpy(page, &ns->vfio->admin->id, NVME_IDENTIFY_DATA_SIZE);
+	sqe.prp1 = iova;
+	if (pages > 1)
+		sqe.prp2 = pages > 2 ? admin_iova_of(ctrl, prp_list) : iova + HW_PAGE_SIZE;
+	pthread_mutex_lock(&ctrl->lock);
+	for (page = 1; page < pages; page++)
+		ctrl->admin->prp_list[page - 1] = htole64(iova + page * HW_PAGE_SIZE);
+	status = run_admin_within(ctrl, sqe, result, cmd->timeout_ms ?
+				  cmd->timeout_ms * (NSEC_PER_SEC / 1000) : ADMIN_TIMEOUT_NS);
+	pthread_mutex_unlock(&ctrl->lock);
+	return status;
+}
+
+/* The drive works on a copy in whole pages, which is mapped for this command alone. */
+int ngpoll_vfio_admin(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, uint64_t *result)
+{
+	size_t bytes = roundup(MAX(cmd->data_bytes, 1), getpagesize());
+	struct vfio_device *dev = &ns->vfio->dev;
+	uint64_t iova;
+	int status;
+	void *copy;
+
+	if (is_engines_command(cmd))
+		return -EACCES;
+	copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (copy == MAP_FAILED)
+		return -errno;
+	status = ngpoll_vfio_map(dev, copy, bytes, &iova, NULL);
+	if (!status) {
+		if (cmd->data_bytes)
+			memcpy(copy, cmd->data, cmd->data_bytes);
+		status = run_users_admin(ns->vfio, cmd, iova, result);
+		ngpoll_vfio_unmap(dev, iova, bytes);
+		if (cmd->data_bytes && (cmd->opcode & 3) != 1)
+			memcpy(cmd->data, copy, cmd->data_bytes);
+	}
+	munmap(copy, bytes);
 	return status;
 }
 
@@ -276,7 +327,7 @@ static int enable(struct vfio_ctrl *ctrl, struct ngpoll_error *error)
 static int map_doorbells(struct vfio_ctrl *ctrl, struct ngpoll_error *error)
 {
 	uint64_t wanted = VFIO_MAX_QUEUES - 1;
-	uint32_t granted;
+	uint64_t granted;
 	void *bar;
 	int status = run_admin(ctrl, (struct hw_sqe) {
 		.head = nvme_admin_set_features,
@@ -285,7 +336,7 @@ static int map_doorbells(struct vfio_ctrl *ctrl, struct ngpoll_error *error)
 
 	if (status)
 		return fail_admin(ctrl, "asking for queues", status, error);
-	ctrl->nr_queues = MIN(wanted, MIN(granted & 0xffff, granted >> 16)) + 1;
+	ctrl->nr_queues = MIN(wanted, MIN(granted & 0xffff, granted >> 16 & 0xffff)) + 1;
 	while (ctrl->nr_queues &&
 	       doorbell_offset(ctrl, ctrl->nr_queues + 1, false) > ctrl->dev.bar_size)
 		ctrl->nr_queues--;
@@ -302,33 +353,37 @@ static int map_doorbells(struct vfio_ctrl *ctrl, struct ngpoll_error *error)
 
 static int describe_controller(struct ngpoll_ns *ns, struct ngpoll_error *error)
 {
-	const struct nvme_id_ctrl *id = &ns->vfio->admin->id.ctrl;
-	int status = identify(ns->vfio, NVME_IDENTIFY_CNS_CTRL, 0);
+	struct nvme_id_ctrl id = {};
+	int status = ngpoll_identify(ns, NVME_IDENTIFY_CNS_CTRL, 0, 0, &id);
 
 	if (status)
 		return fail_admin(ns->vfio, "Identify", status, error);
-	ngpoll_copy_text(ns->model, sizeof(ns->model), id->mn, sizeof(id->mn));
-	ngpoll_copy_text(ns->serial, sizeof(ns->serial), id->sn, sizeof(id->sn));
-	ngpoll_copy_text(ns->firmware, sizeof(ns->firmware), id->fr, sizeof(id->fr));
-	ns->info.max_transfer = 1U << MIN(id->mdts ? id->mdts + 12 : INT_MAX, MAX_TRANSFER_SHIFT);
+	ngpoll_copy_text(ns->model, sizeof(ns->model), id.mn, sizeof(id.mn));
+	ngpoll_copy_text(ns->serial, sizeof(ns->serial), id.sn, sizeof(id.sn));
+	ngpoll_copy_text(ns->firmware, sizeof(ns->firmware), id.fr, sizeof(id.fr));
+	ns->info.max_transfer = 1U << MIN(id.mdts ? id.mdts + 12 : INT_MAX, MAX_TRANSFER_SHIFT);
+	ns->info.capabilities = NGPOLL_CAN_DEDICATE;
 	return 0;
 }
 
 static int describe_namespace(struct ngpoll_ns *ns, struct ngpoll_error *error)
 {
-	struct vfio_ctrl *ctrl = ns->vfio;
-	const __le32 *active = ctrl->admin->id.list.ns;
+	const char *address = ns->vfio->address;
+	struct nvme_ns_list active = {};
 
 	/* A controller too old to list its namespaces numbers them from 1. */
-	if (!ns->info.nsid && !identify(ctrl, NVME_IDENTIFY_CNS_NS_ACTIVE_LIST, 0)) {
-		if (active[1])
+	if (!ns->info.nsid &&
+	    !ngpoll_identify(ns, NVME_IDENTIFY_CNS_NS_ACTIVE_LIST, 0, 0, &active)) {
+		if (active.ns[1])
 			return ngpoll_fail(error, ENOTUNIQ,
 					   "%s has several namespaces. Name one, as in %s/%u.",
-					   ctrl->address, ctrl->address, le32toh(active[0]));
-		ns->info.nsid = le32toh(active[0]);
+					   address, address, le32toh(active.ns[0]));
+		ns->info.nsid = le32toh(active.ns[0]);
 	}
 	ns->info.nsid = ns->info.nsid ?: 1;
-	return ngpoll_read_geometry(ns, identify_namespace, error);
+	/* With only one command set there is nothing to ask, and an old drive would not know how. */
+	return ngpoll_read_geometry(ns, NVME_CAP_CSS(ns->vfio->cap) & NVME_CAP_CSS_CSI ? -1 :
+					NGPOLL_SET_NVM, error);
 }
 
 int ngpoll_vfio_ctrl_open(struct ngpoll_ns *ns, struct ngpoll_error *error)

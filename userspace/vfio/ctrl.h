@@ -36,6 +36,7 @@ struct vfio_rings {
 
 int ngpoll_vfio_ctrl_open(struct ngpoll_ns *ns, struct ngpoll_error *error);
 void ngpoll_vfio_ctrl_close(struct ngpoll_ns *ns);
+int ngpoll_vfio_admin(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, uint64_t *result);
 
 /* Returns the new queue pair's ID, or a negative errno. */
 int ngpoll_vfio_create_queue(struct vfio_ctrl *ctrl, const struct vfio_rings *rings,

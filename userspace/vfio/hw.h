@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "libngpoll.h"
+
 #define HW_PAGE_SIZE	4096UL
 #define HW_DOORBELLS	0x1000
 
@@ -24,8 +26,8 @@ struct hw_sqe {
 };
 
 struct hw_cqe {
-	uint32_t result;
-	uint32_t unused[2];
+	uint64_t result;
+	uint32_t unused;
 	uint32_t tag;		/* command ID, phase << 16, status << 17 */
 };
 
@@ -57,6 +59,18 @@ static_assert(sizeof(struct hw_sqe) == 64 && sizeof(struct hw_cqe) == 16, "NVMe 
 static inline uint64_t hw_head(uint8_t opcode, uint16_t id, uint32_t nsid)
 {
 	return opcode | (uint32_t)id << 16 | (uint64_t)nsid << 32;
+}
+
+/* Without its ID and its pointers. */
+static inline struct hw_sqe hw_sqe_of(const struct ngpoll_cmd *cmd, uint32_t nsid)
+{
+	return (struct hw_sqe) {
+		.head = hw_head(cmd->opcode, 0, nsid),
+		.cdw2_3 = cmd->cdw2 | (uint64_t)cmd->cdw3 << 32,
+		.cdw10_11 = cmd->cdw10 | (uint64_t)cmd->cdw11 << 32,
+		.cdw12_13 = cmd->cdw12 | (uint64_t)cmd->cdw13 << 32,
+		.cdw14_15 = cmd->cdw14 | (uint64_t)cmd->cdw15 << 32,
+	};
 }
 
 /* Writing every word lets the stores combine into one full line. */

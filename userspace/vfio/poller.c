@@ -79,6 +79,17 @@ static __always_inline struct hw_sqe *next_entry(struct qpair *qp)
 	return entry;
 }
 
+/* The second PRP, for data from the address @first up to @end. */
+static __always_inline uint64_t second_prp(struct poller *p, const struct qpair *qp, size_t id,
+					   uint64_t first, uint64_t end)
+{
+	uint64_t second = (first | (HW_PAGE_SIZE - 1)) + 1;
+
+	if (likely(end <= second))
+		return 0;
+	return end <= second + HW_PAGE_SIZE ? second : fill_prp_list(p, qp, id, second, end);
+}
+
 /* It is compiled twice, so that the usual formats do not pay for those with metadata. */
 static __always_inline unsigned int write_commands(struct poller *p, const struct ngpoll_io *ios,
 						   unsigned int count, bool metadata)
@@ -88,20 +99,17 @@ static __always_inline unsigned int write_commands(struct poller *p, const struc
 
 	for (io = ios; io < end; io++) {
 		const struct target *target = checked_target(&p->q, io);
-		uint64_t first, second, last, prp2 = 0;
 		struct tracker *tracker = free;
 		size_t id = tracker - p->trackers;
+		uint64_t first, last, prp2;
 		struct qpair *qp;
 
 		if (!target)
 			break;
 		qp = target->channel;
 		first = (uintptr_t)io->buffer + qp->iova_offset;
-		second = (first | (HW_PAGE_SIZE - 1)) + 1;
 		last = first + (metadata ? io_data_bytes(target, io) : io_bytes(target, io));
-		if (unlikely(last > second))
-			prp2 = last <= second + HW_PAGE_SIZE ? second :
-			       fill_prp_list(p, qp, id, second, last);
+		prp2 = second_prp(p, qp, id, first, last);
 
 		free = tracker->link;
 		tracker->link = qp;
@@ -126,6 +134,28 @@ static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios,
 
 	return p->has_metadata ? write_commands(p, ios, count, true) :
 				 write_commands(p, ios, count, false);
+}
+
+static void prepare_cmd(struct ngpoll_queue *q, const struct target *target,
+			const struct ngpoll_cmd *cmd, uint64_t user_data)
+{
+	struct hw_sqe sqe = hw_sqe_of(cmd, target->nsid);
+	struct qpair *qp = target->channel;
+	struct poller *p = to_poller(q);
+	struct tracker *tracker = p->free;
+	size_t id = tracker - p->trackers;
+
+	p->free = tracker->link;
+	tracker->link = qp;
+	tracker->user_data = user_data;
+	sqe.head |= id << 16;
+	if (cmd->data_bytes) {
+		sqe.prp1 = (uintptr_t)cmd->data + qp->iova_offset;
+		sqe.prp2 = second_prp(p, qp, id, sqe.prp1, sqe.prp1 + cmd->data_bytes);
+	}
+	if (cmd->metadata_bytes)
+		sqe.metadata = (uintptr_t)cmd->metadata + qp->iova_offset;
+	hw_write_sqe(next_entry(qp), sqe);
 }
 
 static __always_inline void announce(struct qpair *qp)
@@ -169,6 +199,9 @@ harvest(struct poller *p, struct qpair *qp, struct ngpoll_completion *out,
 
 		if ((tag & HW_PHASE) != phase)
 			break;
+		/* The result, and for the caller the data, are valid only once the phase says so. */
+		hw_after_phase();
+		out->result = le64toh(cqe->result);
 		if (unlikely(++cqe == qp->cq_end)) {
 			cqe = qp->cq;
 			phase ^= HW_PHASE;
@@ -182,15 +215,11 @@ harvest(struct poller *p, struct qpair *qp, struct ngpoll_completion *out,
 			ngpoll_vfio_check(qp->ctrl, -EPROTO);
 			break;
 		}
-		*out++ = (struct ngpoll_completion) {
-			.user_data = tracker->user_data,
-			.status = HW_STATUS(tag),
-		};
+		out->user_data = tracker->user_data;
+		out++->status = HW_STATUS(tag);
 		tracker->link = free;
 		free = tracker;
 	}
-	/* The caller reads the data only after we read the phases. */
-	hw_after_phase();
 	p->free = free;
 	qp->cq_next = cqe;
 	qp->phase = phase;
@@ -262,22 +291,6 @@ static int reap(struct ngpoll_queue *q, struct ngpoll_completion *first, unsigne
 	return out - first;
 }
 
-static int flush(struct ngpoll_queue *q, unsigned int target)
-{
-	struct poller *p = to_poller(q);
-	struct tracker *tracker = p->free;
-	struct qpair *qp = &p->qpairs[target];
-	struct ngpoll_completion done;
-
-	p->free = tracker->link;
-	tracker->link = qp;
-	hw_write_sqe(next_entry(qp), (struct hw_sqe) {
-		.head = qp->head | hw_head(nvme_cmd_flush, tracker - p->trackers, 0),
-	});
-	reap(q, &done, 1, 1);
-	return done.status;
-}
-
 static struct vfio_rings ring_sizes(const struct ngpoll_queue *q, unsigned int target)
 {
 	unsigned int limit = NVME_CAP_MQES(q->namespaces[target]->vfio->cap) + 1;
@@ -309,7 +322,6 @@ static ssize_t dma_bytes(struct ngpoll_queue *q)
 	for (i = 0; i < q->nr_targets; i++) {
 		struct vfio_rings rings = ring_sizes(q, i);
 		const struct target *target = &q->targets[i];
-		struct ngpoll_io largest = { .blocks = target->max_blocks[0] };
 
 		if (rings.sq_entries <= q->depth)
 			return ngpoll_fail(&q->error, EINVAL,
@@ -317,7 +329,7 @@ static ssize_t dma_bytes(struct ngpoll_queue *q)
 					   q->namespaces[i]->info.path, rings.sq_entries - 1,
 					   q->depth);
 		bytes += sq_bytes(&rings) + cq_bytes(&rings);
-		longest = MAX(longest, io_data_bytes(target, &largest));
+		longest = MAX(longest, max_data_bytes(q, target));
 		p->has_metadata |= target->separate_metadata || target->control;
 	}
 	/* A power of two, so that no list crosses a page. */
@@ -409,7 +421,7 @@ static void destroy(struct ngpoll_queue *q)
 const struct engine ngpoll_vfio_engine = {
 	.name = "vfio",
 	.queue_size = sizeof(struct poller),
-	.implied_flags = NGPOLL_QUEUE_POLLED | NGPOLL_QUEUE_HUGE_PAGES,
+	.implied_flags = NGPOLL_QUEUE_POLLED | NGPOLL_QUEUE_HUGE_PAGES | NGPOLL_QUEUE_DEDICATED,
 	.open = ngpoll_vfio_ctrl_open,
 	.close = ngpoll_vfio_ctrl_close,
 	.dma_bytes = dma_bytes,
@@ -418,5 +430,6 @@ const struct engine ngpoll_vfio_engine = {
 	.prepare = prepare,
 	.submit = submit,
 	.reap = reap,
-	.flush = flush,
+	.prepare_cmd = prepare_cmd,
+	.admin = ngpoll_vfio_admin,
 };

@@ -33,10 +33,16 @@ static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios,
 	return i;
 }
 
+static struct ngpoll_completion convert(__maybe_unused struct ngpoll_queue *q,
+					const struct io_uring_cqe *cqe)
+{
+	return (struct ngpoll_completion) { .user_data = cqe->user_data, .status = cqe->res };
+}
+
 static int reap(struct ngpoll_queue *q, struct ngpoll_completion *out, unsigned int min,
 		unsigned int max)
 {
-	return ring_reap(q, out, min, max, false, ring_result);
+	return ring_reap(q, out, min, max, false, convert);
 }
 
 const struct engine ngpoll_nop_engine = {

@@ -64,10 +64,4 @@ static __always_inline int ring_reap(struct ngpoll_queue *q, struct ngpoll_compl
 	return reaped;
 }
 
-static inline struct ngpoll_completion ring_result(__maybe_unused struct ngpoll_queue *q,
-						   const struct io_uring_cqe *cqe)
-{
-	return (struct ngpoll_completion) { .user_data = cqe->user_data, .status = cqe->res };
-}
-
 #endif

@@ -1,16 +1,63 @@
 // SPDX-License-Identifier: GPL-2.0
 /* NVMe passthrough over io_uring, on either kernel driver's /dev/ngXnY. */
+#include <fcntl.h>
 #include <linux/nvme_ioctl.h>
+#include <ngpoll.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "ring.h"
 
+struct cmd_queue {
+	struct ring_queue rq;
+	unsigned int nr_leases;
+	int *leases;
+};
+
+/* A lease belongs to an open file, and the namespace's own is shared with other queues. */
+static int lease_queues(struct cmd_queue *cq)
+{
+	struct ngpoll_queue *q = &cq->rq.q;
+	unsigned long flags = q->flags & NGPOLL_QUEUE_POLLED ? 0 : NGPOLL_LEASE_INTERRUPTS;
+
+	cq->leases = calloc(q->nr_targets, sizeof(*cq->leases));
+	if (!cq->leases)
+		return ngpoll_fail_memory(&q->error);
+	while (cq->nr_leases < q->nr_targets) {
+		const struct ngpoll_ns *ns = q->namespaces[cq->nr_leases];
+		char same_node[sizeof("/proc/self/fd/2147483647")];
+		int fd;
+
+		snprintf(same_node, sizeof(same_node), "/proc/self/fd/%d", ns->fd);
+		fd = open(same_node, fcntl(ns->fd, F_GETFL) | O_CLOEXEC);
+		if (fd < 0)
+			return ngpoll_fail_open(&q->error, errno, ns->info.path);
+		q->targets[cq->nr_leases].fd = fd;
+		cq->leases[cq->nr_leases++] = fd;
+		if (ioctl(fd, NGPOLL_IOCTL_LEASE, flags) < 0)
+			return ngpoll_fail_lease(q, ns, errno);
+	}
+	return 0;
+}
+
+static void destroy(struct ngpoll_queue *q)
+{
+	struct cmd_queue *cq = (void *)q;
+
+	ngpoll_ring_destroy(q);
+	while (cq->nr_leases)
+		close(cq->leases[--cq->nr_leases]);
+	free(cq->leases);
+}
+
 static int create(struct ngpoll_queue *q)
 {
+	int ret = q->flags & NGPOLL_QUEUE_DEDICATED ? lease_queues((void *)q) : 0;
 	struct ring_queue *rq = to_ring(q);
 	unsigned int i;
-	int ret;
 
-	ret = ngpoll_ring_create(q, IORING_SETUP_SQE128 | IORING_SETUP_CQE32);
+	ret = ret ?: ngpoll_ring_create(q, IORING_SETUP_SQE128 | IORING_SETUP_CQE32);
 	if (ret)
 		return ret;
 	/* The kernel only reads the entries, so what never changes is written once. */
@@ -41,16 +88,17 @@ static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios,
 			break;
 		sqe->fd = target->fd;
 		sqe->user_data = io->user_data;
-		cmd->opcode = io->op;
-		cmd->nsid = target->nsid;
-		cmd->addr = (uintptr_t)io->buffer;
-		cmd->data_len = io_data_bytes(target, io);
-		cmd->metadata_len = 0;
-		cmd->cdw10 = io->lba;
-		cmd->cdw11 = io->lba >> 32;
-		cmd->cdw12 = (io->blocks - 1) | target->control << 16;
-		/* The reference tag, which a drive ignores without protection information. */
-		cmd->cdw14 = io->lba;
+		*cmd = (struct nvme_uring_cmd) {
+			.opcode = io->op,
+			.nsid = target->nsid,
+			.addr = (uintptr_t)io->buffer,
+			.data_len = io_data_bytes(target, io),
+			.cdw10 = io->lba,
+			.cdw11 = io->lba >> 32,
+			.cdw12 = (io->blocks - 1) | target->control << 16,
+			/* The reference tag, ignored without protection information. */
+			.cdw14 = io->lba,
+		};
 		if (unlikely(target->separate_metadata)) {
 			cmd->metadata = cmd->addr + cmd->data_len;
 			cmd->metadata_len = io_bytes(target, io) - cmd->data_len;
@@ -60,20 +108,42 @@ static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios,
 	return i;
 }
 
+static void prepare_cmd(struct ngpoll_queue *q, const struct target *target,
+			const struct ngpoll_cmd *cmd, uint64_t user_data)
+{
+	struct io_uring *ring = &to_ring(q)->ring;
+	struct io_uring_sqe *sqe = ring_sqe(ring, 0, true);
+	struct nvme_uring_cmd *passthru = (void *)sqe->cmd;
+
+	sqe->fd = target->fd;
+	sqe->user_data = user_data;
+	*passthru = (struct nvme_uring_cmd) PASSTHRU_FIELDS(cmd, target->nsid);
+	ring->sq.sqe_tail++;
+}
+
+static struct ngpoll_completion convert(__maybe_unused struct ngpoll_queue *q,
+					const struct io_uring_cqe *cqe)
+{
+	return (struct ngpoll_completion) {
+		.user_data = cqe->user_data, .result = cqe->big_cqe[0], .status = cqe->res,
+	};
+}
+
 static int reap(struct ngpoll_queue *q, struct ngpoll_completion *out, unsigned int min,
 		unsigned int max)
 {
-	return ring_reap(q, out, min, max, true, ring_result);
+	return ring_reap(q, out, min, max, true, convert);
 }
 
 const struct engine ngpoll_uring_cmd_engine = {
 	.name = "uring_cmd",
-	.queue_size = sizeof(struct ring_queue),
+	.queue_size = sizeof(struct cmd_queue),
 	.open = ngpoll_open_generic,
 	.create = create,
-	.destroy = ngpoll_ring_destroy,
+	.destroy = destroy,
 	.prepare = prepare,
 	.submit = ngpoll_ring_submit,
 	.reap = reap,
-	.flush = ngpoll_flush_generic,
+	.prepare_cmd = prepare_cmd,
+	.admin = ngpoll_admin_by_ioctl,
 };

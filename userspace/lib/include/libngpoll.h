@@ -23,6 +23,7 @@ extern "C" {
 #define NGPOLL_MAX_NAMESPACES	1024	/* on one queue */
 #define NGPOLL_MAX_BUFFER_BYTES	(1UL << 30)
 
+struct io_uring_sqe;
 struct ngpoll_ns;
 struct ngpoll_queue;
 
@@ -38,6 +39,7 @@ enum ngpoll_engine {
 	NGPOLL_ENGINE_PSYNC,
 	NGPOLL_ENGINE_VFIO,		/* a polling driver in user space */
 	NGPOLL_ENGINE_NOP,		/* io_uring no-ops, without a drive */
+	NGPOLL_ENGINE_BATCH,		/* ngpoll's batch ring, on a dedicated queue */
 };
 
 /* Returns NULL for a value past the last engine. */
@@ -48,6 +50,21 @@ int ngpoll_engine_by_name(const char *name);
 /* Flags for ngpoll_open(). */
 #define NGPOLL_OPEN_WRITE	(1U << 0)	/* refused if the block device is in use */
 #define NGPOLL_OPEN_BUFFERED	(1U << 1)	/* use the page cache, where there is one */
+
+/* The values of info.command_set are NVMe's. */
+#define NGPOLL_SET_NVM		0
+#define NGPOLL_SET_KEY_VALUE	1
+#define NGPOLL_SET_ZONED	2
+
+/* Bits of info.capabilities. An engine without NGPOLL_CAN_COMMANDS knows of none. */
+#define NGPOLL_CAN_COMMANDS		(1U << 0)	/* it takes a struct ngpoll_cmd */
+#define NGPOLL_CAN_DEDICATE		(1U << 1)	/* NGPOLL_QUEUE_DEDICATED */
+#define NGPOLL_CAN_COMPARE		(1U << 2)
+#define NGPOLL_CAN_WRITE_ZEROES		(1U << 3)
+#define NGPOLL_CAN_DEALLOCATE		(1U << 4)
+#define NGPOLL_CAN_VERIFY		(1U << 5)
+#define NGPOLL_CAN_COPY			(1U << 6)
+#define NGPOLL_HAS_WRITE_CACHE		(1U << 7)
 
 /* Owned by the namespace. Later versions add fields at the end. Unknown strings are empty. */
 struct ngpoll_info {
@@ -61,7 +78,7 @@ struct ngpoll_info {
 	const char *block_node;
 	const char *generic_node;
 	uint64_t blocks;
-	uint32_t block_size;
+	uint32_t block_size;		/* 0 in a command set without blocks */
 	uint32_t nsid;
 	uint32_t max_transfer;		/* bytes in one command to the drive */
 	int numa_node;			/* -1 if unknown */
@@ -73,6 +90,14 @@ struct ngpoll_info {
 	 */
 	uint32_t metadata_size;
 	bool metadata_extended;
+	uint8_t protection_type;	/* 1 to 3, or 0 for none */
+	uint8_t command_set;
+	uint32_t capabilities;
+	/* These are 0 unless the namespace is zoned. For the two counts, 0 is no limit. */
+	uint64_t zone_blocks;
+	uint32_t max_open_zones;
+	uint32_t max_active_zones;
+	uint32_t max_append;		/* bytes */
 };
 
 /*
@@ -96,6 +121,11 @@ const struct ngpoll_info *ngpoll_info(const struct ngpoll_ns *ns);
 #define NGPOLL_QUEUE_SQPOLL		(1U << 4)
 #define NGPOLL_QUEUE_DEFER_TASKRUN	(1U << 5)	/* not with SQPOLL */
 #define NGPOLL_QUEUE_HUGE_PAGES		(1U << 6)	/* implied by the vfio engine */
+/*
+ * Lease a hardware queue on each namespace, polled or not as the flags say, whatever
+ * info.no_polling is. Implied by batch and vfio, and refused without NGPOLL_CAN_DEDICATE.
+ */
+#define NGPOLL_QUEUE_DEDICATED		(1U << 7)
 
 struct ngpoll_queue_options {
 	uint32_t size;		/* sizeof(struct ngpoll_queue_options) */
@@ -132,6 +162,7 @@ struct ngpoll_io {
 
 struct ngpoll_completion {
 	uint64_t user_data;
+	uint64_t result;	/* the drive's dwords 0 and 1, if the engine has NGPOLL_CAN_COMMANDS */
 	int32_t status;		/* 0, a positive NVMe status, or a negative errno */
 	uint32_t reserved;
 };
@@ -157,6 +188,120 @@ int ngpoll_reap(struct ngpoll_queue *queue, struct ngpoll_completion *completion
  * queue must have nothing prepared or in flight. Returns 0 or a negative errno.
  */
 int ngpoll_flush(struct ngpoll_queue *queue);
+
+/*
+ * One I/O on a queue that has nothing prepared or in flight. These wait, and
+ * return what the completion's status is, or why the I/O was refused.
+ */
+int ngpoll_read(struct ngpoll_queue *queue, unsigned int ns, uint64_t lba, uint32_t blocks,
+		void *buffer);
+int ngpoll_write(struct ngpoll_queue *queue, unsigned int ns, uint64_t lba, uint32_t blocks,
+		 const void *buffer);
+
+/*
+ * For a batch queue in a program with an io_uring of its own. Fill in @sqe, of
+ * either size, to send what is staged for one namespace. On an unpolled queue it
+ * completes once @min of that namespace's I/Os are there to collect, or none is
+ * left; only one such kick may wait at a time. On a polled queue it waits only if
+ * the io_uring is polled too. Set the entry's user_data afterwards.
+ */
+int ngpoll_prepare_kick(struct ngpoll_queue *queue, unsigned int ns, unsigned int min,
+			struct io_uring_sqe *sqe);
+/* As ngpoll_reap() on a batch queue, but it takes what is there, and makes no system call. */
+int ngpoll_collect(struct ngpoll_queue *queue, struct ngpoll_completion *completions,
+		   unsigned int max);
+
+/* Any NVMe command. The library and the driver fill in its ID and its pointers. */
+struct ngpoll_cmd {
+	uint8_t opcode;
+	uint32_t nsid;		/* for an admin command; I/O goes to the namespace it is sent to */
+	uint32_t cdw2, cdw3, cdw10, cdw11, cdw12, cdw13, cdw14, cdw15;
+	uint32_t data_bytes;
+	uint32_t metadata_bytes;
+	void *data;
+	void *metadata;
+	uint32_t timeout_ms;	/* for an admin command; 0 is the default */
+	const char *invalid;	/* what a helper found wrong; the command is then refused */
+};
+
+/*
+ * Stage an I/O command. Its buffers lie in the queue's, at multiples of 4 bytes, and
+ * are no larger than max_io_bytes allows. Without NGPOLL_OPEN_WRITE, only commands
+ * that are known to change nothing are taken. Returns 0 or a negative errno.
+ */
+int ngpoll_prepare_cmd(struct ngpoll_queue *queue, unsigned int ns, const struct ngpoll_cmd *cmd,
+		       uint64_t user_data);
+/* The same as ngpoll_read(), for a command. @result may be NULL. */
+int ngpoll_execute(struct ngpoll_queue *queue, unsigned int ns, const struct ngpoll_cmd *cmd,
+		   uint64_t *result);
+/*
+ * Run an admin command, whose data may be anywhere. Returns 0, a positive NVMe
+ * status or a negative errno. After a format, open the namespace again.
+ */
+int ngpoll_admin(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, uint64_t *result,
+		 struct ngpoll_error *error);
+
+/*
+ * Helpers that build commands. Counts are from 1, as a person would give them.
+ * Blocks and their metadata lie in a buffer as struct ngpoll_info says.
+ */
+struct ngpoll_cmd ngpoll_cmd_identify(uint8_t cns, uint8_t command_set, uint32_t nsid, void *page);
+struct ngpoll_cmd ngpoll_cmd_get_log(uint8_t log, uint32_t nsid, uint64_t offset, void *data,
+				     uint32_t bytes);
+
+struct ngpoll_range {
+	uint64_t lba;
+	uint32_t blocks;
+};
+
+#define NGPOLL_MAX_RANGES		256
+#define NGPOLL_DEALLOCATE_RANGE_BYTES	16
+#define NGPOLL_COPY_RANGE_BYTES		32
+
+struct ngpoll_cmd ngpoll_nvm_flush(void);
+struct ngpoll_cmd ngpoll_nvm_read(const struct ngpoll_ns *ns, uint64_t lba, uint32_t blocks,
+				  void *buffer);
+struct ngpoll_cmd ngpoll_nvm_write(const struct ngpoll_ns *ns, uint64_t lba, uint32_t blocks,
+				   const void *buffer);
+struct ngpoll_cmd ngpoll_nvm_compare(const struct ngpoll_ns *ns, uint64_t lba, uint32_t blocks,
+				     const void *buffer);
+struct ngpoll_cmd ngpoll_nvm_write_zeroes(const struct ngpoll_ns *ns, uint64_t lba,
+					  uint32_t blocks);
+struct ngpoll_cmd ngpoll_nvm_verify(uint64_t lba, uint32_t blocks);
+/* These two write the ranges to @buffer as the drive reads them, in NGPOLL_*_RANGE_BYTES each. */
+struct ngpoll_cmd ngpoll_nvm_deallocate(const struct ngpoll_range *ranges, unsigned int count,
+					void *buffer);
+struct ngpoll_cmd ngpoll_nvm_copy(const struct ngpoll_range *ranges, unsigned int count,
+				  uint64_t to_lba, void *buffer);
+
+enum ngpoll_zone_action {
+	NGPOLL_ZONE_CLOSE = 1,
+	NGPOLL_ZONE_FINISH,
+	NGPOLL_ZONE_OPEN,
+	NGPOLL_ZONE_RESET,
+	NGPOLL_ZONE_OFFLINE,
+};
+
+#define NGPOLL_ALL_ZONES	UINT64_MAX
+
+/* The result is the first block that it wrote. */
+struct ngpoll_cmd ngpoll_zns_append(const struct ngpoll_ns *ns, uint64_t zone_lba, uint32_t blocks,
+				    const void *buffer);
+struct ngpoll_cmd ngpoll_zns_manage(uint64_t zone_lba, enum ngpoll_zone_action action);
+/* @buffer gets a struct nvme_zone_report, as in libnvme, of as many zones as fit. */
+struct ngpoll_cmd ngpoll_zns_report(uint64_t from_lba, void *buffer, uint32_t bytes);
+
+#define NGPOLL_MAX_KEY_BYTES	16
+
+/* A key may be anywhere. The result of a retrieve is the value's whole size. */
+struct ngpoll_cmd ngpoll_kv_store(const void *key, size_t key_bytes, const void *value,
+				  uint32_t bytes);
+struct ngpoll_cmd ngpoll_kv_retrieve(const void *key, size_t key_bytes, void *value,
+				     uint32_t bytes);
+struct ngpoll_cmd ngpoll_kv_delete(const void *key, size_t key_bytes);
+struct ngpoll_cmd ngpoll_kv_exist(const void *key, size_t key_bytes);
+struct ngpoll_cmd ngpoll_kv_list(const void *first_key, size_t key_bytes, void *buffer,
+				 uint32_t bytes);
 
 /* Describe a completion's status in @text, and return @text. */
 const char *ngpoll_status_text(int status, char *text, size_t size);

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The batch ring: ring.c makes it, batch.c moves commands through it, and kick.c waits on it. */
+#ifndef NGPOLL_BATCH_H
+#define NGPOLL_BATCH_H
+
+#include <linux/poll.h>
+
+#include "premapped.h"
+#include "queue.h"
+#include "uapi/ngpoll.h"
+
+/* A command that takes the general way, through ngpoll_queue_submit(). */
+struct ngpoll_batch_cmd {
+	struct ngpoll_request req;
+	struct ngpoll_batch *ring;
+	struct ngpoll_batch_cmd *next;
+	struct ngpoll_premapped *data, *metadata;
+	u64 user_data;
+};
+
+/*
+ * The queue's lock covers all that changes. The process can write the shared
+ * memory at any moment, so each word of it is read once, and then only the copy.
+ */
+struct ngpoll_batch {
+	struct ngpoll_queue *q;
+	struct ngpoll_ring_indices *shared;
+	const struct ngpoll_ring_entry *sq;
+	struct ngpoll_ring_completion *cq;
+	u32 entries;
+	u32 sq_head;			/* entries taken */
+	u32 ended;			/* of those, how many have ended */
+	u32 cq_tail;			/* and of those, how many have their completion */
+
+	struct ngpoll_request plain;	/* stands for every command of a burst */
+	struct ngpoll_batch_cmd *to_finish, *free, *cmds;
+
+	bool alarm_set;
+	u32 alarm;			/* the soonest value of @ended that anybody waits for */
+	wait_queue_head_t sleepers;
+	struct io_uring_cmd *waiter;
+
+	struct file *node;		/* holds the namespace, and the opener's credentials */
+	struct ngpoll_file file;	/* the node's rights, with a lease and a backlog of its own */
+	struct ngpoll_premapped *buffers[NGPOLL_RING_MAX_BUFFERS + 1];	/* by handle */
+};
+
+static inline bool ngpoll_batch_reached(const struct ngpoll_batch *ring, u32 goal)
+{
+	return (s32)(READ_ONCE(ring->ended) - goal) >= 0;
+}
+
+/* batch.c */
+int ngpoll_batch_submit(struct ngpoll_batch *ring, u32 min_complete, u32 *goal);
+int ngpoll_batch_reap(struct ngpoll_batch *ring);
+
+/* kick.c */
+long ngpoll_kick(struct ngpoll_batch *ring, u32 min_complete);
+__poll_t ngpoll_kick_poll(struct file *filp, struct poll_table_struct *table);
+int ngpoll_uring_kick(struct io_uring_cmd *ioucmd, unsigned int issue_flags);
+int ngpoll_uring_kick_poll(struct io_uring_cmd *ioucmd, struct io_comp_batch *iob,
+			   unsigned int poll_flags);
+void ngpoll_kick_wake(struct ngpoll_batch *ring);
+
+#endif

@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The mapping cache: lasting IOMMU mappings for buffers that are registered with
+ * io_uring, which tells a driver nothing about them. So an entry is found by its
+ * pages, keeps them from being reused with pins of its own, and goes when idle.
+ *
+ * A hit writes nothing shared. Instead of counting users, the sweep unlinks an
+ * entry, moves the file's epoch on, and then looks for the entry in the slots. A
+ * command that reaches its slot after that sees the new epoch and maps for itself.
+ */
+#include <linux/hash.h>
+#include <linux/rculist.h>
+#include <linux/slab.h>
+
+#include "compat/compat.h"
+#include "premapped.h"
+#include "queue.h"
+
+#define SWEEP_PERIOD	(2 * HZ)
+#define MAX_HASH_BITS	16
+
+struct entry {
+	struct hlist_node link;
+	unsigned long pfn;	/* of the first page */
+	dma_addr_t addr;	/* of the first page; the others follow it */
+	struct ngpoll_premapped *buf;
+	bool used;		/* since the last sweep */
+	struct list_head node;
+};
+
+struct ngpoll_cache {
+	unsigned int hash_bits;
+	bool closed;		/* something could not be added, so try no more until the sweep */
+	struct ngpoll_file *file;
+
+	struct mutex lock;	/* @room, @entries, and changes to @buckets */
+	unsigned long room;	/* in pages */
+	struct list_head entries;
+	struct list_head unlinked;	/* still in a slot at the last sweep, which owns them */
+	struct delayed_work sweep;
+	struct hlist_head buckets[];
+};
+
+static struct hlist_head *bucket(struct ngpoll_cache *cache, unsigned long pfn)
+{
+	return &cache->buckets[hash_long(pfn, cache->hash_bits)];
+}
+
+/* Are the @len bytes of @buf from @offset on the ones at @phys? */
+static bool has_range(const struct ngpoll_premapped *buf, size_t offset, phys_addr_t phys,
+		      size_t len)
+{
+	size_t page, last = PFN_DOWN(offset + len - 1);
+	unsigned long pfn = PHYS_PFN(phys);
+
+	if (last >= buf->nr_pages || offset_in_page(offset) != offset_in_page(phys))
+		return false;
+	for (page = PFN_DOWN(offset); page <= last; page++)
+		if (page_to_pfn(buf->pages[page]) != pfn++)
+			return false;
+	return true;
+}
+
+static noinline bool has_data(const struct ngpoll_premapped *buf, const struct ngpoll_cmd *cmd,
+			      phys_addr_t start)
+{
+	size_t offset = offset_in_page(start);
+	struct scatterlist *sg;
+	int i;
+
+	if (!cmd->scatter)
+		return has_range(buf, offset, start, cmd->len);
+	for_each_sg(cmd->scatter->sg, sg, cmd->scatter->nr_segments, i) {
+		if (!has_range(buf, offset, sg_phys(sg), sg->length))
+			return false;
+		offset += sg->length;
+	}
+	return true;
+}
+
+static int add_locked(struct ngpoll_cache *cache, const struct ngpoll_cmd *cmd, phys_addr_t start,
+		      unsigned long addr)
+{
+	struct entry *entry __free(kfree) = NULL;
+	u32 len = PAGE_ALIGN(offset_in_page(start) + cmd->len);
+	struct ngpoll_premapped *buf;
+
+	if (PFN_DOWN(len) > cache->room || !current->mm)
+		return -ENOSPC;
+	entry = kmalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
+	if (!entry)
+		return -ENOMEM;
+	buf = ngpoll_premapped_create(cache->file->ctrl, addr & PAGE_MASK, len);
+	if (IS_ERR(buf))
+		return PTR_ERR(buf);
+	/* The address may hold other memory by now, or never have been the user's. */
+	if (!buf->mapped_len || (len - 1) >> buf->shift || !has_data(buf, cmd, start)) {
+		ngpoll_premapped_destroy(buf);
+		return -EFAULT;
+	}
+
+	*entry = (struct entry) {
+		.pfn = PHYS_PFN(start), .addr = buf->bases[0], .buf = buf, .used = true,
+	};
+	cache->room -= buf->nr_pages;
+	list_add(&entry->node, &cache->entries);
+	hlist_add_head_rcu(&no_free_ptr(entry)->link, bucket(cache, PHYS_PFN(start)));
+	return 0;
+}
+
+static noinline void add(struct ngpoll_cache *cache, const struct ngpoll_cmd *cmd,
+			 phys_addr_t start, unsigned long addr)
+{
+	scoped_guard(mutex, &cache->lock)
+		if (add_locked(cache, cmd, start, addr))
+			WRITE_ONCE(cache->closed, true);
+	queue_delayed_work(ngpoll_admin_wq, &cache->sweep, SWEEP_PERIOD);
+}
+
+/*
+ * Point @cmd, which has taken a registered buffer at @addr without a copy, to
+ * its entry. After a miss it is mapped as usual, and the next one hits.
+ */
+void ngpoll_cache_look_up(struct ngpoll_cache *cache, struct ngpoll_cmd *cmd, unsigned long addr)
+{
+	phys_addr_t start = unlikely(cmd->scatter) ? sg_phys(cmd->scatter->sg) :
+						     page_to_phys(cmd->page) + cmd->offset;
+	struct entry *entry;
+
+	/* Pairs with the release in sweep(): with the new epoch, we cannot find what it unlinked. */
+	cmd->cache_epoch = smp_load_acquire(&cmd->file->cache_epoch);
+	rcu_read_lock();
+	hlist_for_each_entry_rcu(entry, bucket(cache, PHYS_PFN(start)), link) {
+		if (entry->pfn != PHYS_PFN(start))
+			continue;
+		if ((likely(!cmd->scatter) && offset_in_page(start) + cmd->len <= PAGE_SIZE) ||
+		    has_data(entry->buf, cmd, start)) {
+			if (unlikely(!READ_ONCE(entry->used)))
+				WRITE_ONCE(entry->used, true);
+			cmd->cached = entry->buf;
+			cmd->cached_addr = entry->addr + offset_in_page(start);
+			break;
+		}
+	}
+	rcu_read_unlock();
+	if (unlikely(!entry) && !READ_ONCE(cache->closed))
+		add(cache, cmd, start, addr);
+}
+
+static void unlink_idle(struct ngpoll_cache *cache)
+{
+	struct entry *entry, *next;
+
+	guard(mutex)(&cache->lock);
+	list_for_each_entry_safe(entry, next, &cache->entries, node) {
+		if (READ_ONCE(entry->used)) {
+			WRITE_ONCE(entry->used, false);
+			continue;
+		}
+		hlist_del_rcu(&entry->link);
+		list_move(&entry->node, &cache->unlinked);
+	}
+}
+
+/* Returns the pages that it held. */
+static unsigned int free_entry(struct entry *entry)
+{
+	unsigned int nr_pages = entry->buf->nr_pages;
+
+	list_del(&entry->node);
+	ngpoll_premapped_destroy(entry->buf);
+	kfree(entry);
+	cond_resched();
+	return nr_pages;
+}
+
+static unsigned long free_unlinked(struct ngpoll_cache *cache)
+{
+	struct entry *entry, *next;
+	unsigned long freed = 0;
+	struct ngpoll_queue *q;
+	unsigned int i;
+
+	/* Outwaits look-ups, and orders the new epoch before our load of the lease. */
+	synchronize_rcu();
+	list_for_each_entry(entry, &cache->unlinked, node)
+		WRITE_ONCE(entry->buf->in_slot, false);
+	ngpoll_for_each_io_queue(cache->file->ctrl, i, q) {
+		unsigned long flags;
+
+		/* Pairs with the release that grants a lease. Other files' may change mode. */
+		if (q->dedicated && q != smp_load_acquire(&cache->file->leased.polled))
+			continue;
+		flags = ngpoll_queue_lock(q);
+		ngpoll_queue_mark_held(q);
+		ngpoll_queue_unlock(q, flags);
+	}
+	list_for_each_entry_safe(entry, next, &cache->unlinked, node)
+		if (!READ_ONCE(entry->buf->in_slot))
+			freed += free_entry(entry);
+	return freed;
+}
+
+static void sweep(struct work_struct *work)
+{
+	struct ngpoll_cache *cache = container_of(work, struct ngpoll_cache, sweep.work);
+	unsigned long freed = 0;
+
+	unlink_idle(cache);
+	if (!list_empty(&cache->unlinked)) {
+		/* Pairs with the acquire in ngpoll_cache_look_up(). */
+		smp_store_release(&cache->file->cache_epoch, cache->file->cache_epoch + 1);
+		freed = free_unlinked(cache);
+	}
+
+	guard(mutex)(&cache->lock);
+	cache->room += freed;
+	WRITE_ONCE(cache->closed, false);
+	if (!list_empty(&cache->entries) || !list_empty(&cache->unlinked))
+		queue_delayed_work(ngpoll_admin_wq, &cache->sweep, SWEEP_PERIOD);
+}
+
+/* Give @file a cache if that is asked for, and if its drive has an IOMMU to pay for. */
+int ngpoll_cache_create(struct ngpoll_file *file)
+{
+	unsigned long pages = (unsigned long)READ_ONCE(ngpoll_params.map_cache_mb) <<
+			      (20 - PAGE_SHIFT);
+	struct pci_dev *pdev = file->ctrl->pdev;
+	struct ngpoll_cache *cache;
+	unsigned int bits;
+
+	if (!pages || !use_dma_iommu(&pdev->dev) || pdev->untrusted)
+		return 0;
+	bits = clamp(ilog2(pages), 1, MAX_HASH_BITS);
+	cache = kvzalloc(struct_size(cache, buckets, BIT(bits)), GFP_KERNEL_ACCOUNT);
+	if (!cache)
+		return -ENOMEM;
+	cache->hash_bits = bits;
+	cache->file = file;
+	cache->room = pages;
+	mutex_init(&cache->lock);
+	INIT_LIST_HEAD(&cache->entries);
+	INIT_LIST_HEAD(&cache->unlinked);
+	INIT_DELAYED_WORK(&cache->sweep, sweep);
+	file->cache = cache;
+	return 0;
+}
+
+/* All of the file's commands have ended. */
+void ngpoll_cache_destroy(struct ngpoll_cache *cache)
+{
+	struct entry *entry, *next;
+
+	if (!cache)
+		return;
+	cancel_delayed_work_sync(&cache->sweep);
+	list_splice(&cache->unlinked, &cache->entries);
+	list_for_each_entry_safe(entry, next, &cache->entries, node)
+		free_entry(entry);
+	kvfree(cache);
+}

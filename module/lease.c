@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Dedicated queues. An open file leases one, and keeps it until it is released. */
+#include "queue.h"
+#include "uapi/ngpoll.h"
+
+/* Prefers one that needs no change. */
+static struct ngpoll_queue *find_vacant(struct ngpoll_ctrl *ctrl, bool polled)
+{
+	struct ngpoll_queue *q, *vacant = NULL;
+	unsigned int i;
+
+	ngpoll_for_each_io_queue(ctrl, i, q) {
+		/* Pairs with the release in ngpoll_lease_end(). */
+		if (!q->dedicated || smp_load_acquire(&q->leased))
+			continue;
+		if (q->polled == polled)
+			return q;
+		vacant = vacant ?: q;
+	}
+	return vacant;
+}
+
+/* A drive is told whether a queue raises interrupts only when it creates the queue. */
+static int recreate(struct ngpoll_queue *q, bool polled)
+{
+	struct ngpoll_ctrl *ctrl = q->ctrl;
+	int ret = ngpoll_delete_hw_queue(q);
+
+	if (!ret) {
+		guard(mutex)(&ctrl->state_lock);
+		ret = ctrl->state == NGPOLL_CTRL_LIVE ? ngpoll_queue_set_polled(q, polled) : -ENODEV;
+	}
+	ret = ret ?: ngpoll_create_hw_queue(q);
+	return ret > 0 ? -EIO : ret;
+}
+
+static struct ngpoll_queue *lease_locked(struct ngpoll_file *file, bool polled)
+{
+	struct ngpoll_queue *q;
+	int ret;
+
+	if (file->leased.polled)
+		return ERR_PTR(-EEXIST);
+	if (READ_ONCE(file->ctrl->state) != NGPOLL_CTRL_LIVE)
+		return ERR_PTR(-ENODEV);
+	q = find_vacant(file->ctrl, polled);
+	if (!q)
+		return ERR_PTR(-EBUSY);
+	ret = q->polled == polled && q->on_device ? 0 : recreate(q, polled);
+	if (ret)
+		return ERR_PTR(ret);
+
+	WRITE_ONCE(q->leased, true);
+	/* Publishes the queue's mode to ngpoll_polled_queue(). */
+	smp_store_release(&file->leased.polled, q);
+	/* And to ngpoll_irq_queue(). Nobody would reap an unpolled command on a polled queue. */
+	smp_store_release(&file->leased.irq, polled ? NULL : q);
+	return q;
+}
+
+struct ngpoll_queue *ngpoll_lease(struct ngpoll_file *file, unsigned long flags)
+{
+	struct ngpoll_queue *q;
+
+	if (flags & ~NGPOLL_LEASE_INTERRUPTS)
+		return ERR_PTR(-EINVAL);
+	if (mutex_lock_killable(&file->ctrl->scan_lock))
+		return ERR_PTR(-EINTR);
+	q = lease_locked(file, !(flags & NGPOLL_LEASE_INTERRUPTS));
+	mutex_unlock(&file->ctrl->scan_lock);
+	return q;
+}
+
+/* All of the file's commands have ended. It takes no lock, so a close never waits for a format. */
+void ngpoll_lease_end(struct ngpoll_file *file)
+{
+	/* Orders our last use of the queue before the next lease's change of its mode. */
+	if (file->leased.polled)
+		smp_store_release(&file->leased.polled->leased, false);
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* User memory that is pinned, charged and mapped for the device once, for many commands. */
+#ifndef NGPOLL_PREMAPPED_H
+#define NGPOLL_PREMAPPED_H
+
+#include "scatter.h"
+
+struct ngpoll_cmd;
+struct ngpoll_ctrl;
+
+struct ngpoll_premapped {
+	/*
+	 * The device sees each granule of 1 << @shift bytes as contiguous, and byte
+	 * n at bases[n >> shift] + n. That holds for the first @mapped_len bytes:
+	 * all of them or, where each transfer must be synced or bounced, none.
+	 */
+	dma_addr_t *bases;
+	u32 mapped_len;
+	u32 shift;
+
+	u32 len;
+	unsigned int users;	/* the owner's own count */
+	bool in_slot;		/* the owner clears it, and ngpoll_queue_mark_held() sets it */
+	unsigned int nr_pages;
+	struct page **pages;
+	struct sg_table table;
+	struct list_head node;	/* on the controller's list while it is mapped */
+	struct ngpoll_ctrl *ctrl;
+	struct user_struct *payer;
+	struct mm_struct *mm;
+};
+
+struct ngpoll_premapped *ngpoll_premapped_create(struct ngpoll_ctrl *ctrl, unsigned long addr,
+						 u32 len);
+void ngpoll_premapped_destroy(struct ngpoll_premapped *buf);
+void ngpoll_premapped_revoke_all(struct ngpoll_ctrl *ctrl);
+int ngpoll_premapped_take(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares,
+			  const struct ngpoll_premapped *data, u32 offset,
+			  const struct ngpoll_premapped *metadata, u32 metadata_offset);
+
+#endif

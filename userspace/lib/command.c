@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Sending any NVMe command, and the calls that wait for one I/O. */
+#include <nvme/types.h>
+
+#include "engine.h"
+
+static bool only_reads(uint8_t opcode)
+{
+	return (opcode & 3) == 2;
+}
+
+static bool changes_nothing(const struct ngpoll_ns *ns, uint8_t opcode)
+{
+	if (opcode == nvme_cmd_flush || (only_reads(opcode) && opcode < FIRST_VENDOR_IO))
+		return true;
+	if (ns->info.command_set == NGPOLL_SET_KEY_VALUE)
+		return opcode == KV_EXIST;
+	return opcode == nvme_cmd_compare || opcode == nvme_cmd_verify;
+}
+
+static int check_cmd(const struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, bool harmless,
+		     struct ngpoll_error *error)
+{
+	if (!(ns->info.capabilities & NGPOLL_CAN_COMMANDS))
+		return ngpoll_fail(error, EOPNOTSUPP,
+				   "the %s engine only reads and writes. Use batch, uring_cmd or vfio.",
+				   ns->engine->name);
+	if (cmd->invalid)
+		return ngpoll_fail(error, EINVAL, "%s", cmd->invalid);
+	if (!harmless && !(ns->flags & NGPOLL_OPEN_WRITE))
+		return ngpoll_fail_read_only(error, ns);
+	return 0;
+}
+
+int ngpoll_prepare_cmd(struct ngpoll_queue *q, unsigned int ns, const struct ngpoll_cmd *cmd,
+		       uint64_t user_data)
+{
+	int ret = ngpoll_check_room(q, ns);
+
+	ret = ret ?: check_cmd(q->namespaces[ns], cmd, changes_nothing(q->namespaces[ns], cmd->opcode),
+			       &q->error);
+	if (ret)
+		return ret;
+	if (cmd->data_bytes > max_data_bytes(q, &q->targets[ns]))
+		return ngpoll_fail(&q->error, EINVAL,
+				   "a command on this queue moves at most %s, not %s. See max_io_bytes.",
+				   SIZE(max_data_bytes(q, &q->targets[ns])), SIZE(cmd->data_bytes));
+	if (cmd->data_bytes)
+		ret = ngpoll_check_place(q, cmd->data, cmd->data_bytes);
+	if (!ret && cmd->metadata_bytes)
+		ret = ngpoll_check_place(q, cmd->metadata, cmd->metadata_bytes);
+	if (ret)
+		return ret;
+	q->engine->prepare_cmd(q, &q->targets[ns], cmd, user_data);
+	q->outstanding++;
+	return 0;
+}
+
+/* Returns @status. */
+static int describe(struct ngpoll_error *error, const struct ngpoll_ns *ns, const char *what,
+		    int status)
+{
+	char text[128];
+
+	if (status)
+		ngpoll_fail(error, EIO, "%s: %s failed with %s.%s", ns->info.path, what,
+			    ngpoll_status_text(status, text, sizeof(text)),
+			    status == -EACCES ? " It needs CAP_SYS_ADMIN, or is the driver's own." : "");
+	return status;
+}
+
+static int check_idle(struct ngpoll_queue *q)
+{
+	if (!q->outstanding)
+		return 0;
+	return ngpoll_fail(&q->error, EBUSY, "%u I/Os have not ended. Reap them first.",
+			   q->outstanding);
+}
+
+static int await(struct ngpoll_queue *q, unsigned int ns, const char *what, uint64_t *result)
+{
+	struct ngpoll_completion done;
+	int ret = ngpoll_reap(q, &done, 1, 1);
+
+	if (ret < 0)
+		return ret;
+	if (result)
+		*result = done.result;
+	return describe(&q->error, q->namespaces[ns], what, done.status);
+}
+
+int ngpoll_execute(struct ngpoll_queue *q, unsigned int ns, const struct ngpoll_cmd *cmd,
+		   uint64_t *result)
+{
+	return check_idle(q) ?: ngpoll_prepare_cmd(q, ns, cmd, 0) ?:
+	       await(q, ns, "the command", result);
+}
+
+static int transfer(struct ngpoll_queue *q, unsigned int ns, const struct ngpoll_io *io,
+		    const char *what)
+{
+	int ret = check_idle(q) ?: ngpoll_check_target(q, ns) ?: ngpoll_prepare(q, io, 1);
+
+	return ret < 0 ? ret : await(q, ns, what, NULL);
+}
+
+int ngpoll_read(struct ngpoll_queue *q, unsigned int ns, uint64_t lba, uint32_t blocks,
+		void *buffer)
+{
+	return transfer(q, ns, &(struct ngpoll_io) {
+		.op = NGPOLL_OP_READ, .ns = ns, .lba = lba, .blocks = blocks, .buffer = buffer,
+	}, "the read");
+}
+
+int ngpoll_write(struct ngpoll_queue *q, unsigned int ns, uint64_t lba, uint32_t blocks,
+		 const void *buffer)
+{
+	return transfer(q, ns, &(struct ngpoll_io) {
+		.op = NGPOLL_OP_WRITE, .ns = ns, .lba = lba, .blocks = blocks,
+		.buffer = (void *)buffer,
+	}, "the write");
+}
+
+int ngpoll_flush(struct ngpoll_queue *q)
+{
+	const struct ngpoll_cmd flush = ngpoll_nvm_flush();
+	int status = check_idle(q);
+	unsigned int i;
+	char text[128];
+
+	if (status)
+		return status;
+	for (i = 0; i < q->nr_targets; i++) {
+		if (q->engine->prepare_cmd)
+			status = ngpoll_execute(q, i, &flush, NULL);
+		else if (q->engine->flush)
+			status = q->engine->flush(q, i);
+		if (status)
+			return ngpoll_fail(&q->error, status < 0 ? -status : EIO,
+					   "%s: the flush failed with %s, so writes may be lost.",
+					   q->namespaces[i]->info.path,
+					   ngpoll_status_text(status, text, sizeof(text)));
+	}
+	return 0;
+}
+
+int ngpoll_admin(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, uint64_t *result,
+		 struct ngpoll_error *error)
+{
+	int ret = check_cmd(ns, cmd, only_reads(cmd->opcode) && cmd->opcode < FIRST_VENDOR_ADMIN,
+			    error);
+	uint64_t unwanted;
+
+	if (ret)
+		return ret;
+	if (cmd->metadata_bytes)
+		return ngpoll_fail(error, EINVAL, "an admin command has no metadata. Leave it out.");
+	if (cmd->data_bytes > ns->info.max_transfer)
+		return ngpoll_fail(error, EINVAL,
+				   "%s is over the transfer limit of %s, which is %s. Move it in parts.",
+				   SIZE(cmd->data_bytes), ns->info.path, SIZE(ns->info.max_transfer));
+	return describe(error, ns, "the admin command",
+			ns->engine->admin(ns, cmd, result ?: &unwanted));
+}
