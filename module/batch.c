@@ -31,13 +31,6 @@ union head {
 
 #define HEAD(...)	((union head) { { __VA_ARGS__ } }.word)
 
-/* What a plain read or write looks like on this ring, for now and for this caller. */
-struct plain {
-	u64 read, write;	/* heads without a buffer */
-	u32 block_size;
-	u32 max_transfer;
-};
-
 static __always_inline void *emit(void *place, u64 user_data, int status, u64 result)
 {
 	struct ngpoll_ring_completion *out = place;
@@ -64,7 +57,7 @@ static __always_inline void count_ended(struct ngpoll_batch *ring, u32 count)
 
 static void end_plain(struct ngpoll_request *req)
 {
-	struct ngpoll_batch *ring = container_of(req, struct ngpoll_batch, plain);
+	struct ngpoll_batch *ring = container_of(req, struct ngpoll_batch, burst);
 
 	complete_one(ring, req->cookie, req);
 	count_ended(ring, 1);
@@ -81,33 +74,47 @@ static void end_general(struct ngpoll_request *req)
 	count_ended(ring, 1);
 }
 
-static __always_inline struct plain plain_now(const struct ngpoll_batch *ring)
+static noinline void follow_format(struct ngpoll_batch *ring)
+{
+	struct ngpoll_batch_plain *plain = &ring->plain;
+
+	plain->format.word = READ_ONCE(ring->file.ns->format.word);
+	plain->block_size = BIT_ULL(plain->format.lba_shift);
+	plain->max_transfer = plain->format.flags == NGPOLL_FORMAT_BLOCKS ?
+			      ring->file.ctrl->max_transfer : 0;
+}
+
+void ngpoll_batch_init(struct ngpoll_batch *ring)
+{
+	ring->burst.hold = NGPOLL_HOLD_COOKIE;
+	follow_format(ring);
+}
+
+/* Bring ring->plain up to date, for this caller. It holds while the open queue is locked. */
+static __always_inline void settle_plain(struct ngpoll_batch *ring)
 {
 	const struct ngpoll_file *file = &ring->file;
 	const struct ngpoll_ns *ns = file->ns;
-	/* With the lock of an open queue, this holds until the commands have ended. */
-	union ngpoll_format format = { .word = READ_ONCE(ns->format.word) };
-	struct plain plain = {
-		.read = HEAD(.opcode = nvme_cmd_read, .nsid = ns->nsid),
-		.write = HEAD(.opcode = nvme_cmd_write, .nsid = ns->nsid),
-		.block_size = BIT(format.lba_shift),
-		.max_transfer = format.flags == NGPOLL_FORMAT_BLOCKS ? file->ctrl->max_transfer : 0,
-	};
+	u64 head;
 
-	if (!ngpoll_is_admin_opener(file)) {
-		if (!ngpoll_opcode_is_open(file, ns, nvme_cmd_read))
-			plain.read = U64_MAX;
-		if (!ngpoll_opcode_is_open(file, ns, nvme_cmd_write))
-			plain.write = U64_MAX;
-	}
-	return plain;
+	if (unlikely(ring->plain.format.word != READ_ONCE(ns->format.word)))
+		follow_format(ring);
+	head = HEAD(.nsid = ns->nsid);
+	ring->plain.read = head | HEAD(.opcode = nvme_cmd_read);
+	ring->plain.write = head | HEAD(.opcode = nvme_cmd_write);
+	if (ngpoll_is_admin_opener(file))
+		return;
+	if (!ngpoll_opcode_is_open(file, ns, nvme_cmd_read))
+		ring->plain.read = U64_MAX;
+	if (!ngpoll_opcode_is_open(file, ns, nvme_cmd_write))
+		ring->plain.write = U64_MAX;
 }
 
 /* Returns false, having posted nothing, unless @entry is plain and inside one granule. */
 static __always_inline bool post_plain(struct ngpoll_batch *ring, struct ngpoll_burst *burst,
-				       const struct ngpoll_ring_entry *entry,
-				       const struct plain *plain, bool sgl)
+				       const struct ngpoll_ring_entry *entry, bool sgl)
 {
+	const struct ngpoll_batch_plain *plain = &ring->plain;
 	struct nvme_common_command *sqe = &burst->sqe->common;
 	union head head = { .word = READ_ONCE(*(const u64 *)entry) };
 	struct ngpoll_premapped *buf = ring->buffers[head.buffer];
@@ -126,7 +133,7 @@ static __always_inline bool post_plain(struct ngpoll_batch *ring, struct ngpoll_
 	offset = READ_ONCE(entry->offset);
 	last = (u64)offset + len - 1;
 	if (unlikely(last >= buf->mapped_len || !IS_ALIGNED(offset, 4) ||
-		     (offset ^ last) >> buf->shift || !ngpoll_fits_in_command(offset, len, sgl)))
+		     (offset ^ last) >= buf->granule || !ngpoll_fits_in_command(offset, len, sgl)))
 		return false;
 	addr = buf->bases[array_index_nospec(offset, buf->mapped_len) >> buf->shift] + offset;
 
@@ -139,27 +146,28 @@ static __always_inline bool post_plain(struct ngpoll_batch *ring, struct ngpoll_
 	cpu_to_le32_array((u32 *)&sqe->cdws, 6);
 	sqe->metadata = 0;
 	ngpoll_point_at(sqe, addr, len, sgl);
-	ngpoll_burst_post(burst, &ring->plain, end_plain, READ_ONCE(entry->user_data), buf);
+	ngpoll_burst_post(burst, &ring->burst, end_plain, READ_ONCE(entry->user_data), buf);
 	return true;
 }
 
 static __always_inline u32 post_bursts(struct ngpoll_batch *ring, u32 left, bool sgl)
 {
-	const struct plain plain = plain_now(ring);
 	u32 room, posted;
 
+	settle_plain(ring);
 	/* A burst ends where either ring wraps. */
 	do {
 		u32 first = ring->sq_head & (ring->entries - 1);
 		const struct ngpoll_ring_entry *end, *entry = &ring->sq[first];
 		struct ngpoll_burst burst;
 
-		room = min3(left, ring->entries - first, ngpoll_burst_begin(ring->q, &burst));
+		room = ngpoll_burst_begin(ring->q, &burst, min(left, ring->entries - first));
 		for (end = entry + room; entry < end; entry++)
-			if (!post_plain(ring, &burst, entry, &plain, sgl))
+			if (!post_plain(ring, &burst, entry, sgl))
 				break;
-		posted = ngpoll_burst_end(ring->q, &burst);
-		ring->sq_head += posted;
+		posted = room - (end - entry);
+		ngpoll_burst_end(ring->q, &burst, posted);
+		WRITE_ONCE(ring->sq_head, ring->sq_head + posted);
 		left -= posted;
 	} while (unlikely(left) && posted && posted == room);
 	return left;
@@ -170,6 +178,23 @@ static noinline u32 post_leading(struct ngpoll_batch *ring, u32 left)
 {
 	return ring->q->caps & NGPOLL_DMA_SGL ? post_bursts(ring, left, true) :
 						post_bursts(ring, left, false);
+}
+
+/* The same for a single entry, for which working out the runs would be most of the work. */
+static __always_inline bool post_lone(struct ngpoll_batch *ring, struct ngpoll_queue *q)
+{
+	const struct ngpoll_ring_entry *entry = &ring->sq[ring->sq_head & (ring->entries - 1)];
+	struct ngpoll_burst burst;
+
+	settle_plain(ring);
+	if (unlikely(!ngpoll_burst_begin(q, &burst, 1)))
+		return false;
+	if (unlikely(q->caps & NGPOLL_DMA_SGL ? !post_plain(ring, &burst, entry, true) :
+						!post_plain(ring, &burst, entry, false)))
+		return false;
+	ngpoll_burst_end(q, &burst, 1);
+	WRITE_ONCE(ring->sq_head, ring->sq_head + 1);
+	return true;
 }
 
 /*
@@ -206,7 +231,8 @@ static struct ngpoll_batch_cmd *take_general(struct ngpoll_batch *ring,
 {
 	struct ngpoll_batch_cmd *cmd = ring->free;
 
-	*copy = ring->sq[ring->sq_head++ & (ring->entries - 1)];
+	*copy = ring->sq[ring->sq_head & (ring->entries - 1)];
+	WRITE_ONCE(ring->sq_head, ring->sq_head + 1);
 	/* Keeps the compiler from going back to the shared memory. */
 	barrier();
 	ring->free = cmd->next;
@@ -300,20 +326,27 @@ static noinline void submit_mixed(struct ngpoll_batch *ring, u32 left)
 	blk_finish_plug(&plug);
 }
 
+static __always_inline u32 reap_burst(struct ngpoll_batch *ring, struct ngpoll_queue *q, bool lone)
+{
+	u32 first = ring->cq_tail & (ring->entries - 1);
+	u32 reaped = ngpoll_burst_reap(q, &ring->burst, lone ? 1 : ring->entries - first, emit,
+				       &ring->cq[first]);
+
+	ring->cq_tail += reaped;
+	WRITE_ONCE(ring->ended, ring->ended + reaped);
+	/* Publishes the completions, and the data, to the process. */
+	smp_store_release(&ring->shared->cq_tail, ring->cq_tail);
+	return reaped;
+}
+
 static noinline void reap_polled(struct ngpoll_batch *ring)
 {
 	struct ngpoll_queue *q = ring->q;
-	u32 first, reaped;
+	u32 reaped;
 
 	do {
-		first = ring->cq_tail & (ring->entries - 1);
-		reaped = ngpoll_burst_reap(q, &ring->plain, ring->entries - first, emit,
-					   &ring->cq[first]);
-		ring->cq_tail += reaped;
-		WRITE_ONCE(ring->ended, ring->ended + reaped);
+		reaped = reap_burst(ring, q, false);
 	} while (reaped && unlikely(ngpoll_queue_has_completion(q)));
-	/* Publishes the completions, and the data, to the process. */
-	smp_store_release(&ring->shared->cq_tail, ring->cq_tail);
 	if (unlikely(!reaped || q->state == NGPOLL_QUEUE_BACKLOGGED))
 		ngpoll_queue_reap(q);
 }
@@ -348,36 +381,39 @@ static noinline u32 finish_general(struct ngpoll_batch *ring, struct ngpoll_batc
 	return tail;
 }
 
-/* Returns how many completions are unread. */
-static __always_inline int reap_and_unlock(struct ngpoll_batch *ring, unsigned long flags)
+/* Returns the new tail. */
+static __always_inline u32 reap_and_unlock(struct ngpoll_batch *ring, struct ngpoll_queue *q,
+					   unsigned long flags)
 {
-	struct ngpoll_queue *q = ring->q;
 	struct ngpoll_batch_cmd *to_finish;
-	u32 tail, head;
+	u32 tail;
 
-	if (likely(q->polled && q->state != NGPOLL_QUEUE_DEAD) && ngpoll_queue_has_completion(q))
-		reap_polled(ring);
+	if (likely(q->polled)) {
+		bool lone = q->state == NGPOLL_QUEUE_OPEN && q->in_flight == 1;
+
+		if (!(lone && reap_burst(ring, q, true)) && q->state != NGPOLL_QUEUE_DEAD &&
+		    ngpoll_queue_has_completion(q))
+			reap_polled(ring);
+	}
 	to_finish = ring->to_finish;
-	ring->to_finish = NULL;
+	if (unlikely(to_finish)) {
+		ring->to_finish = NULL;
+		ngpoll_queue_unlock(q, flags);
+		return finish_general(ring, to_finish);
+	}
 	tail = ring->cq_tail;
-	head = READ_ONCE(ring->shared->cq_head);
 	ngpoll_queue_unlock(q, flags);
-	if (unlikely(to_finish))
-		tail = finish_general(ring, to_finish);
-	return min(tail - head, ring->entries);
+	return tail;
 }
 
 /**
  * ngpoll_batch_submit() - Send the ring's new entries, and reap once.
  * @ring: the ring
- * @min_complete: how many unread completions the caller wants
- * @goal: set to the value of @ring->ended at which there are that many, or at
- *	which no command that has been taken so far is left
  *
  * Context: Process context, with the credentials that the commands are sent under.
  * Return: how many completions are unread, or -EINVAL for impossible indices.
  */
-int ngpoll_batch_submit(struct ngpoll_batch *ring, u32 min_complete, u32 *goal)
+int ngpoll_batch_submit(struct ngpoll_batch *ring)
 {
 	struct ngpoll_queue *q = ring->q;
 	unsigned long flags = ngpoll_queue_lock(q);
@@ -389,7 +425,7 @@ int ngpoll_batch_submit(struct ngpoll_batch *ring, u32 min_complete, u32 *goal)
 		return left;
 	}
 	if (left) {
-		left = post_leading(ring, left);
+		left = left == 1 && post_lone(ring, q) ? 0 : post_leading(ring, left);
 		if (unlikely(left)) {
 			ngpoll_queue_unlock(q, flags);
 			submit_mixed(ring, left);
@@ -399,12 +435,13 @@ int ngpoll_batch_submit(struct ngpoll_batch *ring, u32 min_complete, u32 *goal)
 		/* The process may reuse the entries once it sees this. */
 		smp_store_release(&ring->shared->sq_head, ring->sq_head);
 	}
-	*goal = cq_head + min(min_complete, ring->sq_head - cq_head);
-	return reap_and_unlock(ring, flags);
+	return min(reap_and_unlock(ring, q, flags) - cq_head, ring->entries);
 }
 
 /* Process context, of any task. Returns how many completions are unread. */
 int ngpoll_batch_reap(struct ngpoll_batch *ring)
 {
-	return reap_and_unlock(ring, ngpoll_queue_lock(ring->q));
+	u32 tail = reap_and_unlock(ring, ring->q, ngpoll_queue_lock(ring->q));
+
+	return min(tail - READ_ONCE(ring->shared->cq_head), ring->entries);
 }

@@ -18,6 +18,14 @@ struct ngpoll_batch_cmd {
 	u64 user_data;
 };
 
+/* What a plain read or write looks like on this ring. It follows the namespace's format. */
+struct ngpoll_batch_plain {
+	u64 read, write;	/* an entry's first word, without a buffer */
+	union ngpoll_format format;
+	u64 block_size;
+	u32 max_transfer;	/* 0 if the format has no plain commands */
+};
+
 /*
  * The queue's lock covers all that changes. The process can write the shared
  * memory at any moment, so each word of it is read once, and then only the copy.
@@ -32,7 +40,8 @@ struct ngpoll_batch {
 	u32 ended;			/* of those, how many have ended */
 	u32 cq_tail;			/* and of those, how many have their completion */
 
-	struct ngpoll_request plain;	/* stands for every command of a burst */
+	struct ngpoll_batch_plain plain;
+	struct ngpoll_request burst;	/* stands for every command of a burst */
 	struct ngpoll_batch_cmd *to_finish, *free, *cmds;
 
 	bool alarm_set;
@@ -51,11 +60,12 @@ static inline bool ngpoll_batch_reached(const struct ngpoll_batch *ring, u32 goa
 }
 
 /* batch.c */
-int ngpoll_batch_submit(struct ngpoll_batch *ring, u32 min_complete, u32 *goal);
+void ngpoll_batch_init(struct ngpoll_batch *ring);
+int ngpoll_batch_submit(struct ngpoll_batch *ring);
 int ngpoll_batch_reap(struct ngpoll_batch *ring);
 
 /* kick.c */
-long ngpoll_kick(struct ngpoll_batch *ring, u32 min_complete);
+int ngpoll_kick_wait(struct ngpoll_batch *ring, u32 min_complete);
 __poll_t ngpoll_kick_poll(struct file *filp, struct poll_table_struct *table);
 int ngpoll_uring_kick(struct io_uring_cmd *ioucmd, unsigned int issue_flags);
 int ngpoll_uring_kick_poll(struct io_uring_cmd *ioucmd, struct io_comp_batch *iob,

@@ -2,7 +2,7 @@
 /*
  * The part of a queue that is compiled into its caller's loop: runs of commands
  * whose data is mapped already. All of them share one request, and a cookie tells
- * them apart. The caller holds the queue's lock throughout.
+ * them apart. Nobody else may poll the queue. The caller holds its lock throughout.
  */
 #ifndef NGPOLL_BURST_H
 #define NGPOLL_BURST_H
@@ -16,15 +16,15 @@ struct ngpoll_burst {
 	struct ngpoll_slot *free;
 };
 
-/* Returns how many commands may be posted before ngpoll_burst_end(). */
+/* Returns how many of @wanted commands, from 1 up, may be posted before ngpoll_burst_end(). */
 static __always_inline unsigned int ngpoll_burst_begin(struct ngpoll_queue *q,
-						       struct ngpoll_burst *burst)
+						       struct ngpoll_burst *burst, u32 wanted)
 {
 	burst->sqe = &q->sq[q->sq_tail];
 	burst->free = q->free;
-	if (unlikely(q->state != NGPOLL_QUEUE_OPEN))
+	if (unlikely(q->state != NGPOLL_QUEUE_OPEN || !q->free))
 		return 0;
-	return q->depth - max(q->in_flight + 1, +q->sq_tail);
+	return wanted == 1 ? 1 : min_t(u32, wanted, q->depth - max(q->in_flight + 1, +q->sq_tail));
 }
 
 /* If somebody else reaps the command, @end finds @cookie in @owner. */
@@ -38,23 +38,22 @@ static __always_inline void ngpoll_burst_post(struct ngpoll_burst *burst,
 	burst->free = slot->next_free;
 	slot->req = owner;
 	slot->end = end;
-	slot->poller = NULL;
-	slot->map = (struct ngpoll_mapping) { .cookie = cookie, .held = held, .holds = true };
-	slot->deadline = 0;
-	slot->timeout_ms = 0;
+	slot->map.cookie = cookie;
+	slot->map.held = held;
+	slot->map.holds = true;
+	slot->clock = (struct ngpoll_slot_clock) {};
 }
 
-/* Returns how many were posted. ngpoll_queue_announce() tells the device of them. */
-static __always_inline unsigned int ngpoll_burst_end(struct ngpoll_queue *q,
-						     const struct ngpoll_burst *burst)
+/* ngpoll_queue_announce() then tells the device of the @posted commands. */
+static __always_inline void ngpoll_burst_end(struct ngpoll_queue *q,
+					     const struct ngpoll_burst *burst, unsigned int posted)
 {
-	unsigned int tail = burst->sqe - q->sq, posted = tail - q->sq_tail;
-
-	q->sq_tail = tail == q->depth ? 0 : tail;
+	q->sq_tail += posted;
+	if (unlikely(q->sq_tail == q->depth))
+		q->sq_tail = 0;
 	q->free = burst->free;
 	q->in_flight += posted;
 	q->unannounced += posted;
-	return posted;
 }
 
 /* Stores one completion at @out, and returns the place for the next. */
@@ -69,12 +68,13 @@ static __always_inline unsigned int ngpoll_burst_reap(struct ngpoll_queue *q,
 						      unsigned int max, ngpoll_emit_fn emit,
 						      void *out)
 {
-	const struct nvme_completion *first = &q->cq[q->cq_head], *cqe = first;
-	const struct nvme_completion *end = first + min_t(u32, max, q->depth - q->cq_head);
+	const struct nvme_completion *cqe = &q->cq[q->cq_head];
 	struct ngpoll_slot *slots = q->slots, *free = q->free;
 	unsigned int reaped, mask = q->slot_mask, phase = q->phase;
 
-	for (; cqe < end; cqe++) {
+	if (max > 1)
+		max = min_t(u32, max, q->depth - q->cq_head);
+	for (reaped = 0; reaped < max; reaped++, cqe++) {
 		unsigned int id, status = le16_to_cpu(READ_ONCE(cqe->status)) ^ phase;
 		struct ngpoll_slot *slot;
 
@@ -93,7 +93,6 @@ static __always_inline unsigned int ngpoll_burst_reap(struct ngpoll_queue *q,
 		free = ngpoll_slot_free(slot, free);
 	}
 
-	reaped = cqe - first;
 	q->free = free;
 	q->in_flight -= reaped;
 	q->unacknowledged += reaped;

@@ -94,7 +94,7 @@ static int add_locked(struct ngpoll_cache *cache, const struct ngpoll_cmd *cmd, 
 	if (IS_ERR(buf))
 		return PTR_ERR(buf);
 	/* The address may hold other memory by now, or never have been the user's. */
-	if (!buf->mapped_len || (len - 1) >> buf->shift || !has_data(buf, cmd, start)) {
+	if (!buf->mapped_len || len > buf->granule || !has_data(buf, cmd, start)) {
 		ngpoll_premapped_destroy(buf);
 		return -EFAULT;
 	}

@@ -138,7 +138,7 @@ static int map_metadata(struct device *dev, const struct ngpoll_mapping *map,
 }
 
 /* With map->holds, the first segment has the device's address of all the data already. */
-int ngpoll_dma_map_scatter(struct device *dev, struct ngpoll_mapping *map,
+int ngpoll_dma_map_scatter(struct device *dev, struct ngpoll_mapping *map, u32 len,
 			   struct nvme_common_command *sqe, bool sgl)
 {
 	struct ngpoll_scatter *scatter = map->scatter;
@@ -151,11 +151,13 @@ int ngpoll_dma_map_scatter(struct device *dev, struct ngpoll_mapping *map,
 	if (sgl && !scatter->prps_only && nr_mapped <= NGPOLL_MAX_SGL_DESCRIPTORS)
 		ret = describe_sgl(dev, scatter, nr_mapped, sqe);
 	else
-		ret = describe_prps(dev, scatter, map->len, sqe);
+		ret = describe_prps(dev, scatter, len, sqe);
 	if (!ret && scatter->metadata)
 		ret = map_metadata(dev, map, sqe);
 	if (ret)
 		unmap_data(dev, map);
+	else
+		map->len = len;
 	return ret;
 }
 

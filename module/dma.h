@@ -21,13 +21,13 @@ struct ngpoll_mapping {
 		dma_addr_t addr;
 		struct ngpoll_premapped *held;
 	};
-	u32 len;	/* 0 if there is nothing to undo */
-	u16 dir;
-	u16 holds;	/* the data's mapping is @held's */
+	u32 len;	/* 0 if there is nothing to undo, as in every free slot */
+	u8 dir;
+	bool holds;	/* the data's mapping is @held's */
 };
 
 size_t ngpoll_list_size(unsigned int nr_pages);
-int ngpoll_dma_map_scatter(struct device *dev, struct ngpoll_mapping *map,
+int ngpoll_dma_map_scatter(struct device *dev, struct ngpoll_mapping *map, u32 len,
 			   struct nvme_common_command *sqe, bool sgl);
 void ngpoll_dma_unmap_scatter(struct device *dev, const struct ngpoll_mapping *map);
 
@@ -39,11 +39,11 @@ static inline bool ngpoll_fits_in_command(size_t offset, size_t len, bool sgl)
 
 static inline void ngpoll_sgl_set(struct nvme_sgl_desc *desc, dma_addr_t addr, u32 len, u8 type)
 {
-	*desc = (struct nvme_sgl_desc) {
-		.addr = cpu_to_le64(addr),
-		.length = cpu_to_le32(len),
-		.type = type << 4,
-	};
+	/* The length, three reserved bytes and the type, in one store. */
+	__le64 rest = cpu_to_le64(len | (u64)type << 60);
+
+	desc->addr = cpu_to_le64(addr);
+	memcpy((void *)desc + sizeof(desc->addr), &rest, sizeof(rest));
 }
 
 /* What is fixed about a queue's device. */
@@ -73,8 +73,6 @@ static __always_inline int ngpoll_dma_map(struct device *dev, struct ngpoll_mapp
 	enum dma_data_direction dir = ngpoll_direction(cmd->sqe.common.opcode);
 	dma_addr_t addr;
 
-	map->len = 0;
-	map->dir = 0;
 	map->holds = false;
 	if (unlikely(!cmd->len))
 		return 0;
@@ -90,9 +88,8 @@ static __always_inline int ngpoll_dma_map(struct device *dev, struct ngpoll_mapp
 	}
 	if (unlikely(cmd->scatter)) {
 		map->scatter = cmd->scatter;
-		map->len = cmd->len;
 		map->dir = dir;
-		return ngpoll_dma_map_scatter(dev, map, sqe, caps & NGPOLL_DMA_SGL);
+		return ngpoll_dma_map_scatter(dev, map, cmd->len, sqe, caps & NGPOLL_DMA_SGL);
 	}
 
 	addr = dma_map_page(dev, cmd->page, cmd->offset, cmd->len, dir);
@@ -105,7 +102,7 @@ static __always_inline int ngpoll_dma_map(struct device *dev, struct ngpoll_mapp
 	return 0;
 }
 
-static inline void ngpoll_dma_unmap(struct device *dev, const struct ngpoll_mapping *map)
+static inline void ngpoll_dma_unmap(struct device *dev, struct ngpoll_mapping *map)
 {
 	if (likely(!map->len))
 		return;
@@ -113,6 +110,7 @@ static inline void ngpoll_dma_unmap(struct device *dev, const struct ngpoll_mapp
 		ngpoll_dma_unmap_scatter(dev, map);
 	else
 		dma_unmap_page(dev, map->addr, map->len, map->dir);
+	map->len = 0;
 }
 
 #endif

@@ -69,8 +69,19 @@ static bool must_sleep(struct ngpoll_batch *ring, u32 goal)
 	return must;
 }
 
-static noinline int wait_for(struct ngpoll_batch *ring, u32 min_complete, u32 goal)
+/* The count of ended commands at which @min_complete are unread, or none is left. */
+static u32 goal_for(const struct ngpoll_batch *ring, u32 min_complete)
 {
+	u32 read = READ_ONCE(ring->shared->cq_head), taken = READ_ONCE(ring->sq_head);
+
+	return taken - read > ring->entries ? taken : read + min(min_complete, taken - read);
+}
+
+/* Returns how many completions are unread, or -EINTR. */
+int ngpoll_kick_wait(struct ngpoll_batch *ring, u32 min_complete)
+{
+	u32 goal = goal_for(ring, min_complete);
+
 	if (!ring->q->polled)
 		return wait_event_interruptible(ring->sleepers, !must_sleep(ring, goal)) ?
 		       -EINTR : ngpoll_batch_reap(ring);
@@ -89,16 +100,6 @@ static noinline int wait_for(struct ngpoll_batch *ring, u32 min_complete, u32 go
 		cond_resched();
 		cpu_relax();
 	}
-}
-
-long ngpoll_kick(struct ngpoll_batch *ring, u32 min_complete)
-{
-	u32 goal;
-	int unread = ngpoll_batch_submit(ring, min_complete, &goal);
-
-	if (unlikely(unread < 0) || unread >= min_complete)
-		return unread;
-	return wait_for(ring, min_complete, goal);
 }
 
 /* Readable means that a kick has completions to show. A polled ring always may have. */
@@ -168,10 +169,10 @@ int ngpoll_uring_kick(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
 		return -EINVAL;
 
 	min_complete = READ_ONCE(args->min_complete);
-	kick->error = 0;
-	unread = ngpoll_batch_submit(ring, min_complete, &kick->goal);
+	unread = ngpoll_batch_submit(ring);
 	if (unlikely(unread < 0) || unread >= min_complete)
 		return unread;
+	*kick = (struct kick) { .goal = goal_for(ring, min_complete) };
 	if (issue_flags & IO_URING_F_IOPOLL)
 		return -EIOCBQUEUED;
 	/* Nobody would poll for this kick, and spinning here would hold up the ring's others. */

@@ -83,6 +83,7 @@ static int make_bases(struct ngpoll_premapped *buf)
 	int i;
 
 	buf->shift = __ffs(find_seams(buf) | NGPOLL_RING_MAX_BUFFER_BYTES);
+	buf->granule = BIT(buf->shift);
 	buf->bases = kvmalloc_array(((buf->len - 1) >> buf->shift) + 1, sizeof(*buf->bases),
 				    GFP_KERNEL_ACCOUNT);
 	if (!buf->bases)
@@ -194,7 +195,7 @@ static int list_part(struct ngpoll_scatter **out, struct ngpoll_spares *spares,
 		     unsigned int min_capacity, bool mapped)
 {
 	unsigned int nr_pages = PFN_UP(offset_in_page(offset) + len);
-	u32 part, step = mapped ? BIT(buf->shift) : PAGE_SIZE;
+	u32 part, step = mapped ? buf->granule : PAGE_SIZE;
 
 	*out = ngpoll_scatter_get(spares, max(nr_pages, min_capacity));
 	if (!*out)
@@ -217,7 +218,7 @@ static int take_metadata(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares,
 {
 	struct ngpoll_scatter **scatter = &cmd->scatter->metadata;
 	u32 len = round_up(cmd->metadata_len, 4);
-	bool in_one_granule = buf->mapped_len && !((offset ^ (offset + len - 1)) >> buf->shift);
+	bool in_one_granule = buf->mapped_len && (offset ^ (offset + len - 1)) < buf->granule;
 	int ret = list_part(scatter, spares, buf, offset, cmd->metadata_len, 0, in_one_granule);
 
 	if (ret || (*scatter)->nr_segments == 1)

@@ -10,12 +10,13 @@ struct ngpoll_ctrl;
 
 struct ngpoll_premapped {
 	/*
-	 * The device sees each granule of 1 << @shift bytes as contiguous, and byte
+	 * The device sees each @granule, of 1 << @shift bytes, as contiguous, and byte
 	 * n at bases[n >> shift] + n. That holds for the first @mapped_len bytes:
 	 * all of them or, where each transfer must be synced or bounced, none.
 	 */
 	dma_addr_t *bases;
-	u32 mapped_len;
+	u64 mapped_len;
+	u64 granule;
 	u32 shift;
 
 	u32 len;

@@ -22,27 +22,6 @@ static_assert(offsetofend(struct ngpoll_slot, id) <= 64);
 /* Lock debugging makes the lock alone larger than a cache line. */
 static_assert(sizeof(spinlock_t) > 4 || offsetofend(struct ngpoll_queue, plug) <= 64);
 
-static void acknowledge(struct ngpoll_queue *q)
-{
-	writel(q->cq_head, q->cq_doorbell);
-	q->unacknowledged = 0;
-	q->counters.doorbells++;
-}
-
-void ngpoll_queue_announce(struct ngpoll_queue *q)
-{
-	if (!q->unannounced)
-		return;
-	/* Return completion entries only when the device could otherwise run out of them. */
-	if (q->in_flight + q->unacknowledged >= q->depth)
-		acknowledge(q);
-	/* writel() orders the stores to the ring before the doorbell that tells of them. */
-	writel(q->sq_tail, q->sq_doorbell);
-	q->counters.doorbells++;
-	q->counters.submitted += q->unannounced;
-	q->unannounced = 0;
-}
-
 /* Runs when the submitter ends its batch or is about to sleep, so it must not sleep itself. */
 static void unplug(struct blk_plug_cb *cb, bool from_schedule)
 {
@@ -95,8 +74,7 @@ static __always_inline int post(struct ngpoll_queue *q, struct ngpoll_cmd *cmd)
 	slot->req = cmd->req;
 	slot->end = cmd->end;
 	slot->poller = cmd->poller;
-	slot->timeout_ms = cmd->timeout_ms;
-	slot->deadline = 0;
+	slot->clock = (struct ngpoll_slot_clock) { .timeout_ms = cmd->timeout_ms };
 
 	if (++q->sq_tail == q->depth)
 		q->sq_tail = 0;
@@ -277,7 +255,7 @@ static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const
 	q->unacknowledged += reaped;
 	q->counters.completed += reaped;
 	if (!q->polled && reaped)
-		acknowledge(q);
+		ngpoll_queue_acknowledge(q);
 	if (unlikely(q->state == NGPOLL_QUEUE_BACKLOGGED))
 		run_backlog(q);
 	return mine;
@@ -349,12 +327,17 @@ void ngpoll_queue_mark_held(struct ngpoll_queue *q)
 			WRITE_ONCE(slot->map.held->in_slot, true);
 }
 
-static unsigned long slot_timeout(const struct ngpoll_queue *q, const struct ngpoll_slot *slot)
+static u32 timeout_ms(const struct ngpoll_queue *q, const struct ngpoll_slot *slot)
 {
-	if (slot->timeout_ms)
-		return msecs_to_jiffies(slot->timeout_ms);
-	return HZ * (q->id ? READ_ONCE(ngpoll_params.io_timeout) :
-			     READ_ONCE(ngpoll_params.admin_timeout));
+	return slot->clock.timeout_ms ?:
+	       MSEC_PER_SEC * (q->id ? READ_ONCE(ngpoll_params.io_timeout) :
+				       READ_ONCE(ngpoll_params.admin_timeout));
+}
+
+static bool is_overdue(const struct ngpoll_queue *q, const struct ngpoll_slot *slot)
+{
+	return slot->clock.first_seen && (u32)jiffies - slot->clock.first_seen >
+					 min(msecs_to_jiffies(timeout_ms(q, slot)), S32_MAX);
 }
 
 static enum ngpoll_queue_health check_slots(struct ngpoll_queue *q)
@@ -364,12 +347,12 @@ static enum ngpoll_queue_health check_slots(struct ngpoll_queue *q)
 
 	ngpoll_queue_announce(q);
 	for_each_busy_slot(slot, q) {
-		if (slot->timeout_ms == NGPOLL_NO_TIMEOUT && !q->id)
+		if (slot->clock.timeout_ms == NGPOLL_NO_TIMEOUT && !q->id)
 			continue;
-		if (slot->deadline)
+		if (slot->clock.first_seen)
 			slow = true;
 		else
-			slot->deadline = (jiffies + slot_timeout(q, slot)) ?: 1;
+			slot->clock.first_seen = (u32)jiffies ?: U32_MAX;
 	}
 	if (!slow)
 		return NGPOLL_QUEUE_MOVING;
@@ -377,9 +360,9 @@ static enum ngpoll_queue_health check_slots(struct ngpoll_queue *q)
 	/* An idle application does not poll, and an interrupt can be lost. */
 	ngpoll_queue_reap(q);
 	for_each_busy_slot(slot, q) {
-		if (slot->deadline && time_after(jiffies, slot->deadline)) {
+		if (is_overdue(q, slot)) {
 			dev_err(&q->ctrl->dev, "queue %u: command %#x timed out after %u ms\n",
-				q->id, slot->id, jiffies_to_msecs(slot_timeout(q, slot)));
+				q->id, slot->id, timeout_ms(q, slot));
 			return NGPOLL_QUEUE_OVERDUE;
 		}
 	}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A hardware queue pair. Nothing outside queue.c touches its rings or doorbells. */
+/* A hardware queue pair. Only this, queue.c and burst.h touch its rings or doorbells. */
 #ifndef NGPOLL_QUEUE_H
 #define NGPOLL_QUEUE_H
 
@@ -31,8 +31,10 @@ struct ngpoll_slot {
 	};
 	const void *poller;
 	struct ngpoll_mapping map;
-	unsigned long deadline;		/* 0 until the watchdog first sees the command */
-	u32 timeout_ms;
+	struct ngpoll_slot_clock {
+		u32 timeout_ms;
+		u32 first_seen;		/* by the watchdog, in the low half of jiffies; or 0 */
+	} clock;
 	u16 id;
 } ____cacheline_aligned;
 
@@ -106,6 +108,30 @@ static __always_inline void ngpoll_queue_unlock(struct ngpoll_queue *q, unsigned
 		spin_unlock_irqrestore(&q->lock, flags);
 }
 
+static __always_inline void ngpoll_queue_acknowledge(struct ngpoll_queue *q)
+{
+	writel(q->cq_head, q->cq_doorbell);
+	q->unacknowledged = 0;
+	q->counters.doorbells++;
+}
+
+/* Tell the device of what has been posted. The caller holds the lock. */
+static inline void ngpoll_queue_announce(struct ngpoll_queue *q)
+{
+	unsigned int posted = q->unannounced;
+
+	if (!posted)
+		return;
+	/* Return completion entries only when the device could otherwise run out of them. */
+	if (unlikely(q->in_flight + q->unacknowledged >= q->depth))
+		ngpoll_queue_acknowledge(q);
+	q->unannounced = 0;
+	q->counters.doorbells++;
+	q->counters.submitted += posted;
+	/* writel() orders the stores to the ring before the doorbell that tells of them. */
+	writel(q->sq_tail, q->sq_doorbell);
+}
+
 /* Put @slot in front of the free list @free, under its next generation. Returns the new list. */
 static __always_inline struct ngpoll_slot *ngpoll_slot_free(struct ngpoll_slot *slot,
 							    struct ngpoll_slot *free)
@@ -153,7 +179,6 @@ struct ngpoll_request *ngpoll_queue_poll(struct ngpoll_queue *q, const void *pol
 void ngpoll_queue_withdraw(struct ngpoll_queue *q, const struct ngpoll_file *file);
 
 /* For these, the caller holds the lock. */
-void ngpoll_queue_announce(struct ngpoll_queue *q);
 void ngpoll_queue_reap(struct ngpoll_queue *q);
 void ngpoll_queue_mark_held(struct ngpoll_queue *q);
 

@@ -65,7 +65,7 @@ static void make_content(struct buffers *b)
 	size_t i, total = b->len + b->metadata_len;
 	uint64_t state = number("fill", 0);
 	const char *hex = text("hex", "");
-	int file = open(text("data", ""), O_RDONLY);
+	FILE *file = fopen(text("data", ""), "r");
 
 	b->flat = malloc(total + 1);
 	must(b->flat);
@@ -76,8 +76,8 @@ static void make_content(struct buffers *b)
 	}
 	for (i = 0; i < total && hex[2 * i]; i++)
 		b->flat[i] = strtoul((char []) { hex[2 * i], hex[2 * i + 1], '\0' }, NULL, 16);
-	must(file < 0 || read(file, b->flat, total) >= 0);
-	close(file);
+	must(!file || fread(b->flat, 1, total, file) == total || feof(file));
+	must(!file || !fclose(file));
 }
 
 static void lay_out(struct buffers *b)
@@ -227,7 +227,8 @@ static void send_one(char **words)
 {
 	uint64_t result = 0, digest = 0;
 	static struct buffers b;
-	int fd, file, res;
+	FILE *file;
+	int fd, res;
 	bool intact;
 	size_t i;
 
@@ -242,8 +243,9 @@ static void send_one(char **words)
 	must(!seteuid(0) && !close(fd));
 
 	intact = collect(&b);
-	file = open(text("data", ""), O_WRONLY | O_CREAT, 0644);
-	must(file < 0 || (write(file, b.flat, b.len + b.metadata_len) >= 0 && !close(file)));
+	file = fopen(text("data", ""), "w");
+	must(!file || (fwrite(b.flat, 1, b.len + b.metadata_len, file) == b.len + b.metadata_len &&
+		       !fclose(file)));
 	printf("{\"res\": %d, \"result\": %llu, \"guards_intact\": %s", res,
 	       (unsigned long long)result, intact ? "true" : "false");
 	if (number("digest", 0)) {

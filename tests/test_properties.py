@@ -25,7 +25,8 @@ HISTOGRAM_BYTES = 64 << 10
 def bench(tmp_path_factory):
     path = tmp_path_factory.mktemp("bench") / "bench.so"
     sources = [PROJECT / "userspace/bench" / name for name in ("values.c", "latency.c")]
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", path, *sources, "-lm"], check=True)
+    compiler = ["cc", "-shared", "-fPIC", "-iquote", PROJECT / "userspace/lib"]
+    subprocess.run([*compiler, "-o", path, *sources, "-lm"], check=True)
     library = ctypes.CDLL(path)
     library.parse_size.restype = ctypes.c_bool
     library.latency_percentile.restype = ctypes.c_uint64

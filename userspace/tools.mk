@@ -6,9 +6,12 @@ LIB_VERSION := 1.0.0
 SONAME := libngpoll.so.$(firstword $(subst ., ,$(LIB_VERSION)))
 
 CFLAGS ?= -O2 -g
+# The objects keep their machine code too, so the static library links without it.
+LTO ?= -flto=auto -ffat-lto-objects
 PACKAGES := liburing libnvme json-c numa
 PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -pthread -fPIC \
-	-fvisibility=hidden -fno-strict-aliasing -MMD -MP -Iuserspace/lib/include -Imodule/uapi \
+	-fvisibility=hidden -fno-strict-aliasing -fno-tree-slp-vectorize -fno-semantic-interposition \
+	-MMD -MP -Iuserspace/lib/include -Imodule/uapi \
 	-iquote userspace/lib $(shell pkg-config --silence-errors --cflags $(PACKAGES))
 LIB_LDLIBS := -luring -laio -lnvme -pthread
 
@@ -30,7 +33,7 @@ tool-dependencies:
 
 $(BUILD)/obj/%.o: %.c userspace/tools.mk | tool-dependencies
 	@mkdir -p $(@D)
-	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
+	$(CC) $(PROJECT_CFLAGS) $(LTO) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
 $(STATIC_LIB): $(LIB_OBJECTS)
 	@mkdir -p $(@D)
@@ -39,7 +42,7 @@ $(STATIC_LIB): $(LIB_OBJECTS)
 
 $(SHARED_LIB): $(LIB_OBJECTS) userspace/lib/libngpoll.map
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -shared -Wl,--no-undefined,-soname,$(SONAME) \
+	$(CC) -fno-lto $(LDFLAGS) -shared -Wl,--no-undefined,-soname,$(SONAME) \
 		-Wl,--version-script,userspace/lib/libngpoll.map -o $@.$(LIB_VERSION) \
 		$(LIB_OBJECTS) $(LIB_LDLIBS)
 	ln -sf $(@F).$(LIB_VERSION) $(@D)/$(SONAME)
@@ -77,11 +80,11 @@ FIO_OBJECTS := $(call objects,userspace/fio/*.c)
 $(FIO_OBJECTS): $(FIO_SRC)/config-host.h
 $(FIO_OBJECTS): PROJECT_CFLAGS += -isystem $(FIO_SRC) -include $(FIO_SRC)/config-host.h
 $(BUILD)/lib/ngpoll-fio.so: $(FIO_OBJECTS) $(STATIC_LIB)
-	$(CC) $(LDFLAGS) -shared -Wl,--exclude-libs,ALL -o $@ $^ $(LIB_LDLIBS)
+	$(CC) -fno-lto $(LDFLAGS) -shared -Wl,--exclude-libs,ALL -o $@ $^ $(LIB_LDLIBS)
 
 $(BUILD)/bin/ngbench: $(BENCH_OBJECTS) $(STATIC_LIB)
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -o $@ $^ $(LIB_LDLIBS) -ljson-c -lnuma -lm
+	$(CC) $(LTO) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIB_LDLIBS) -ljson-c -lnuma -lm
 
 # Each C file beside the tests and the guest's scripts is a program of its own.
 GUEST_SOURCES := $(wildcard tests/*.c scripts/ngvm/*.c)
@@ -89,7 +92,7 @@ guest-programs: $(addprefix $(BUILD)/bin/,$(basename $(notdir $(GUEST_SOURCES)))
 
 define link_guest_program
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -o $@ $^ $(LIB_LDLIBS)
+	$(CC) -fno-lto $(LDFLAGS) -o $@ $^ $(LIB_LDLIBS)
 endef
 $(BUILD)/bin/%: $(BUILD)/obj/tests/%.o $(STATIC_LIB)
 	$(link_guest_program)

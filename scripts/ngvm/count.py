@@ -11,6 +11,7 @@ from typing import Self
 from .drivers import load_script
 from .guest import CommandError, Guest, GuestError, Job
 from .machine import Drive, Machine, Namespace
+from .symbols import Symbol, Symbols
 
 DRIVE = "01:00.0"
 DEADLINE_SECONDS = 1800
@@ -138,6 +139,20 @@ class Counter:
                 _, traced_reads = self._sample(job, window // 2)
             self.guest.qmp("cont")
         return Cost(instructions / reads, len(doorbells) / traced_reads)
+
+    def profile(self, command: str, ios: int) -> dict[tuple[Symbol, int], float]:
+        """How often each instruction runs per I/O, by its function and its offset in there."""
+        self._settle()
+        with self._load(command) as job:
+            symbols = Symbols(self.guest, int(self.guest.run(f"cat /run/{job.name}.pid")))
+            self.guest.qmp("stop")
+            with self.guest.executed() as addresses:
+                _, reads = self._sample(job, ios)
+            self.guest.qmp("cont")
+        return {
+            (symbol := symbols.at(address), address - symbol[0]): count / reads
+            for address, count in addresses.items()
+        }
 
     def _traced_run(self, command: str, ios: int) -> tuple[int, int]:
         enable = f"{TRACING}/events/raw_syscalls/sys_enter/enable"

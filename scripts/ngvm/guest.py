@@ -6,6 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -239,3 +240,21 @@ class Guest:
             for pattern in patterns:
                 self.qmp("trace-event-set-state", name=pattern, enable=False)
             events += log.read().splitlines()
+
+    @contextmanager
+    def executed(self) -> Iterator[Counter[int]]:
+        """Yield what holds, once the block has ended, how often each address was executed."""
+        addresses: Counter[int] = Counter()
+
+        def monitor(*lines: str) -> None:
+            for line in lines:
+                self.qmp("human-monitor-command", **{"command-line": line})
+
+        with (self.scratch / "trace.log").open() as log:
+            log.seek(0, 2)
+            monitor("one-insn-per-tb on", "log exec,nochain")
+            yield addresses
+            monitor("log none", "one-insn-per-tb off")
+            addresses.update(
+                int(line.split("/")[1], 16) for line in log if line.startswith("Trace ")
+            )

@@ -53,7 +53,7 @@ static unsigned int walk_prps(const struct nvme_common_command *sqe, void *memor
 
 static void chain(struct device *dev, void *memory, unsigned int nr_pages)
 {
-	struct ngpoll_mapping map = { .len = nr_pages * PAGE_SIZE, .dir = DMA_TO_DEVICE };
+	struct ngpoll_mapping map = { .dir = DMA_TO_DEVICE };
 	struct nvme_common_command sqe = {};
 	struct ngpoll_spares spares = {};
 	unsigned int i;
@@ -65,7 +65,7 @@ static void chain(struct device *dev, void *memory, unsigned int nr_pages)
 	for (i = 0; i < nr_pages; i++)
 		ngpoll_scatter_append(map.scatter, vmalloc_to_page(memory + i * PAGE_SIZE), 0,
 				      PAGE_SIZE);
-	if (!ngpoll_dma_map_scatter(dev, &map, &sqe, false)) {
+	if (!ngpoll_dma_map_scatter(dev, &map, nr_pages * PAGE_SIZE, &sqe, false)) {
 		pr_info("unit: prps for %u pages: %u\n", nr_pages,
 			walk_prps(&sqe, memory, nr_pages));
 		ngpoll_dma_unmap_scatter(dev, &map);

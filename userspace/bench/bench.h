@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 
+#include "clock.h"
 #include "latency.h"
 #include "libngpoll.h"
 #include "util.h"
@@ -73,6 +74,7 @@ struct bench {
 	struct options options;
 	struct ngpoll_ns **namespaces;
 	struct worker *workers;
+	struct clock clock;
 	FILE *lines;
 	FILE *json;
 	uint64_t max_iops;

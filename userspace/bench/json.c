@@ -65,7 +65,7 @@ static void put_latency(json_object *parent, const struct latency *latency)
 	unsigned int i;
 	char key[16];
 
-	put(out, "min", uint64, latency->min);
+	put(out, "min", uint64, latency_min(latency));
 	put(out, "max", uint64, latency->max);
 	put(out, "mean", double, latency_mean(latency));
 	put(out, "stddev", double, latency_deviation(latency));

@@ -11,12 +11,8 @@ const double latency_percentiles[LATENCY_PERCENTILES] = {
 	1, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99, 99.5, 99.9, 99.95, 99.99,
 };
 
-static unsigned int bucket_of(uint64_t ns)
-{
-	unsigned int dropped_bits = 63 - LATENCY_PRECISION - __builtin_clzll(ns | PER_POWER);
-
-	return dropped_bits * PER_POWER + (ns >> dropped_bits);
-}
+/* For callers that do not inline it. */
+void latency_add(struct latency *latency, int64_t ns, int64_t count);
 
 static uint64_t middle_of(unsigned int bucket)
 {
@@ -26,30 +22,12 @@ static uint64_t middle_of(unsigned int bucket)
 	       (1ULL << dropped_bits) / 2;
 }
 
-static void widen(struct latency *latency, uint64_t min, uint64_t max)
-{
-	latency->min = latency->count ? MIN(latency->min, min) : min;
-	latency->max = MAX(latency->max, max);
-}
-
-void latency_add(struct latency *latency, uint64_t ns, uint64_t count)
-{
-	if (!count)
-		return;
-	widen(latency, ns, ns);
-	latency->count += count;
-	latency->sum += (double)ns * count;
-	latency->sum_of_squares += (double)ns * ns * count;
-	latency->buckets[bucket_of(ns)] += count;
-}
-
 void latency_merge(struct latency *total, const struct latency *part)
 {
 	unsigned int i;
 
-	if (!part->count)
-		return;
-	widen(total, part->min, part->max);
+	total->inverted_min = MAX(total->inverted_min, part->inverted_min);
+	total->max = MAX(total->max, part->max);
 	total->count += part->count;
 	total->sum += part->sum;
 	total->sum_of_squares += part->sum_of_squares;
@@ -65,7 +43,7 @@ uint64_t latency_percentile(const struct latency *latency, double percent)
 	for (i = 0; i < LATENCY_BUCKETS; i++) {
 		seen += latency->buckets[i];
 		if (seen && seen * 100.0 >= latency->count * percent)
-			return MIN(MAX(middle_of(i), latency->min), latency->max);
+			return MIN(MAX(middle_of(i), latency_min(latency)), latency->max);
 	}
 	return 0;
 }

@@ -3,22 +3,43 @@
 #ifndef NGBENCH_LATENCY_H
 #define NGBENCH_LATENCY_H
 
-#include <stdint.h>
+#include "util.h"
 
 #define LATENCY_PRECISION	6
 #define LATENCY_BUCKETS		((64 - LATENCY_PRECISION + 1) << LATENCY_PRECISION)
 #define LATENCY_PERCENTILES	17
 
 struct latency {
-	uint64_t count, min, max;
+	uint64_t count, max;
+	uint64_t inverted_min;	/* so that a zeroed histogram is an empty one */
 	double sum, sum_of_squares;
 	uint64_t buckets[LATENCY_BUCKETS];
 };
 
 extern const double latency_percentiles[LATENCY_PERCENTILES];
 
-/* Record @count I/Os that each took @ns. */
-void latency_add(struct latency *latency, uint64_t ns, uint64_t count);
+static inline uint64_t latency_min(const struct latency *latency)
+{
+	return latency->count ? ~latency->inverted_min : 0;
+}
+
+/* Record @count I/Os, at least one, that each took @ns. */
+__always_inline void latency_add(struct latency *latency, int64_t ns, int64_t count)
+{
+	unsigned int dropped_bits = 63 - LATENCY_PRECISION -
+				    __builtin_clzll(ns | 1U << LATENCY_PRECISION);
+	double total = (double)ns * count;
+
+	if (unlikely(~(uint64_t)ns > latency->inverted_min))
+		latency->inverted_min = ~ns;
+	if (unlikely((uint64_t)ns > latency->max))
+		latency->max = ns;
+	latency->count += count;
+	latency->sum += total;
+	latency->sum_of_squares += total * ns;
+	latency->buckets[(dropped_bits << LATENCY_PRECISION) + (ns >> dropped_bits)] += count;
+}
+
 void latency_merge(struct latency *total, const struct latency *part);
 /* Within 1% of the true value. */
 uint64_t latency_percentile(const struct latency *latency, double percent);

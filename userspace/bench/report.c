@@ -101,7 +101,7 @@ static void print_percentiles(FILE *out, const struct worker *w)
 
 	latency_merge(both, &w->latency[READS]);
 	latency_merge(both, &w->latency[WRITES]);
-	divisor = both->min > 2000 && both->max > 99999 ? 1000 : 1;
+	divisor = latency_min(both) > 2000 && both->max > 99999 ? 1000 : 1;
 	fprintf(out, "%d: Latency percentiles:\n    percentiles (%s):\n", w->tid,
 		divisor > 1 ? "usec" : "nsec");
 	for (i = 0; i < LATENCY_PERCENTILES; i++) {

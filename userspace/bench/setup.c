@@ -175,6 +175,8 @@ void plan_run(struct bench *bench)
 	settle_polling(bench);
 	if (o->numa && numa_available() < 0)
 		refuse("-P1 needs a kernel with NUMA support. Leave it out.");
+	if (o->latency)
+		bench->clock = clock_calibrate();
 	bench->workers = must_alloc(o->threads, sizeof(*bench->workers));
 	for (i = 0; i < o->threads; i++)
 		plan_worker(bench, i);

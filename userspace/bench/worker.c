@@ -2,6 +2,7 @@
 /* The workload loop. Every engine runs this one, so a comparison changes only the driver. */
 #include <inttypes.h>
 #include <numa.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -13,7 +14,7 @@
 struct slot {
 	struct ngpoll_io io;
 	struct region *region;
-	uint64_t started_ns;
+	uint64_t started;	/* in ticks */
 	uint64_t unit;
 } __aligned(64);
 
@@ -24,6 +25,10 @@ struct loop {
 	struct slot **idle, **idle_top;
 	struct ngpoll_io *batch;
 	struct ngpoll_completion *completions;
+	struct clock clock;
+	/* Of the one direction, unless the variant is GENERAL. */
+	struct latency *latency;
+	uint64_t *succeeded;
 	uint64_t random;
 	uint64_t left;		/* I/Os still to issue */
 	bool reading_back;
@@ -92,9 +97,9 @@ static __always_inline void fill_batch(struct loop *l, unsigned int count, unsig
 	struct ngpoll_io *io = l->batch;
 	uint64_t random = l->random;
 	/* Choosing and filling general I/Os takes time that is not the drive's. */
-	uint64_t now = variant == TIMED ? now_ns() : 0;
+	uint64_t now = variant == TIMED ? clock_ticks(l->clock) : 0;
 
-	for (next = first; next < l->idle_top; next++, io++) {
+	for (next = first; next < first + count; next++, io++) {
 		struct slot *slot = *next;
 		const struct region *region = slot->region;
 		uint64_t lba;
@@ -110,13 +115,13 @@ static __always_inline void fill_batch(struct loop *l, unsigned int count, unsig
 		io->lba = lba;
 		slot->io.lba = lba;
 		if (variant & TIMED)
-			slot->started_ns = now;
+			slot->started = now;
 	}
 	if (!(variant & GENERAL))
 		l->random = random;
 	if (variant == (GENERAL | TIMED))
-		for (now = now_ns(), next = first; next < l->idle_top; next++)
-			(*next)->started_ns = now;
+		for (now = clock_ticks(l->clock), next = first; next < l->idle_top; next++)
+			(*next)->started = now;
 	l->idle_top = first;
 }
 
@@ -156,7 +161,7 @@ static void finish_general(struct loop *l, const struct slot *slot, uint64_t now
 	else
 		w->succeeded[direction]++;
 	if (now)
-		latency_add(&w->latency[direction], now - slot->started_ns, 1);
+		latency_add(&w->latency[direction], clock_ns_between(l->clock, slot->started, now), 1);
 	if (l->o->verify &&
 	    !verify_end(l->o, slot->region, slot->unit, &slot->io, text, sizeof(text))) {
 		w->mismatched++;
@@ -164,14 +169,21 @@ static void finish_general(struct loop *l, const struct slot *slot, uint64_t now
 	}
 }
 
+static __always_inline void record_run(struct loop *l, uint64_t started, uint64_t now,
+				       unsigned int length)
+{
+	if (length)
+		latency_add(l->latency, clock_ns_between(l->clock, started, now), length);
+}
+
 static __always_inline void finish_batch(struct loop *l, unsigned int count, unsigned int variant)
 {
 	const struct ngpoll_completion *c = l->completions, *end = c + count;
-	enum direction direction = l->o->read_percent ? READS : WRITES;
-	uint64_t now = variant & TIMED ? now_ns() : 0;
-	uint64_t run_started = 0, run_length = 0;
+	uint64_t now = variant & TIMED ? clock_ticks(l->clock) : 0;
 	struct slot **top = l->idle_top;
+	unsigned int run_length = 0;
 	struct worker *w = l->w;
+	uint64_t run_started = 0;
 
 	for (; c < end; c++) {
 		struct slot *slot = (struct slot *)(uintptr_t)c->user_data;
@@ -184,9 +196,9 @@ static __always_inline void finish_batch(struct loop *l, unsigned int count, uns
 			finish_general(l, slot, now);
 		} else if (variant & TIMED) {
 			/* I/Os that were sent together and reaped together took equally long. */
-			if (unlikely(slot->started_ns != run_started)) {
-				latency_add(&w->latency[direction], now - run_started, run_length);
-				run_started = slot->started_ns;
+			if (unlikely(slot->started != run_started)) {
+				record_run(l, run_started, now, run_length);
+				run_started = slot->started;
 				run_length = 0;
 			}
 			run_length++;
@@ -194,11 +206,46 @@ static __always_inline void finish_batch(struct loop *l, unsigned int count, uns
 	}
 	l->idle_top = top;
 	if (variant == TIMED)
-		latency_add(&w->latency[direction], now - run_started, run_length);
+		record_run(l, run_started, now, run_length);
 	if (!(variant & GENERAL))
-		w->succeeded[direction] += count;
+		*l->succeeded += count;
 	if (!(variant & GENERAL) || !l->reading_back)
 		store_shared(w->live.completed, w->live.completed + count);
+}
+
+static __always_inline bool issue_batch(struct loop *l, unsigned int count, unsigned int variant)
+{
+	struct worker *w = l->w;
+
+	fill_batch(l, count, variant);
+	if (unlikely(ngpoll_prepare(w->queue, l->batch, count) != (int)count))
+		return false;
+	l->left -= count;
+	store_shared(w->live.submitted, w->live.submitted + count);
+	return true;
+}
+
+static __cold void note_queue_failure(struct loop *l)
+{
+	const char *text = ngpoll_queue_error(l->w->queue);
+
+	give_up(l, "%s", *text ? text : "the queue took only a part of a batch");
+}
+
+/* What run_loop() comes to at depth 1, where there is nothing to decide. */
+static __always_inline void run_one_by_one(struct loop *l, unsigned int variant, const bool *stop)
+{
+	struct worker *w = l->w;
+
+	while (l->left && !load_shared(*stop)) {
+		store_shared(w->live.calls, w->live.calls + 1);
+		if (unlikely(!issue_batch(l, 1, variant) ||
+			     ngpoll_reap(w->queue, l->completions, 1, 1) != 1)) {
+			note_queue_failure(l);
+			return;
+		}
+		finish_batch(l, 1, variant);
+	}
 }
 
 static __always_inline void run_loop(struct loop *l, unsigned int variant, const bool *stop)
@@ -208,6 +255,10 @@ static __always_inline void run_loop(struct loop *l, unsigned int variant, const
 	struct ngpoll_queue *queue = l->w->queue;
 	struct counters *live = &l->w->live;
 
+	if (depth == 1 && !(variant & GENERAL)) {
+		run_one_by_one(l, variant, stop);
+		return;
+	}
 	for (;;) {
 		unsigned int idle = l->idle_top - l->idle;
 		unsigned int count = MIN(MIN(idle, batch), l->left);
@@ -217,15 +268,10 @@ static __always_inline void run_loop(struct loop *l, unsigned int variant, const
 			l->left = 0;
 			count = 0;
 		}
-		if (count) {
-			fill_batch(l, count, variant);
-			if (unlikely(ngpoll_prepare(queue, l->batch, count) != (int)count))
-				break;
-			l->left -= count;
-			store_shared(live->submitted, live->submitted + count);
-		} else if (idle == depth) {
+		if (!count && idle == depth)
 			return;
-		}
+		if (count && !issue_batch(l, count, variant))
+			break;
 
 		/* Wait only when there is no room for another batch. */
 		store_shared(live->calls, live->calls + 1);
@@ -238,8 +284,7 @@ static __always_inline void run_loop(struct loop *l, unsigned int variant, const
 		if (ret)
 			finish_batch(l, ret, variant);
 	}
-	give_up(l, "%s", *ngpoll_queue_error(queue) ? ngpoll_queue_error(queue) :
-						      "the queue took only a part of a batch");
+	note_queue_failure(l);
 }
 
 static noinline void run_general(struct loop *l, const bool *stop)
@@ -256,6 +301,8 @@ static noinline void run_workload(struct loop *l)
 	const struct options *o = l->o;
 
 	l->left = o->ios ?: UINT64_MAX;
+	l->latency = &l->w->latency[o->read_percent ? READS : WRITES];
+	l->succeeded = &l->w->succeeded[o->read_percent ? READS : WRITES];
 	if (!o->random || o->verify || o->read_percent % 100 || o->depth < l->w->nr_regions)
 		run_general(l, stop);
 	else if (o->latency)
@@ -359,10 +406,12 @@ void *worker_main(void *worker)
 {
 	struct worker *w = worker;
 	struct bench *bench = w->bench;
-	struct loop l = { .w = w, .o = &bench->options };
+	struct loop l = { .w = w, .o = &bench->options, .clock = bench->clock };
 	uint64_t start;
 
 	w->tid = gettid();
+	/* With a table of its own, a system call takes no reference on its file. */
+	unshare(CLONE_FILES);
 	set_up(&l);
 	/* Between the two, the main thread sees whether every queue could be made. */
 	pthread_barrier_wait(&bench->barrier);

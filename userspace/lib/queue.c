@@ -211,7 +211,7 @@ int ngpoll_fail_read_only(struct ngpoll_error *error, const struct ngpoll_ns *ns
 }
 
 /* Say which of checked_target()'s rules @io broke. */
-static __cold int explain_refusal(struct ngpoll_queue *q, const struct ngpoll_io *io)
+static __cold noinline int explain_refusal(struct ngpoll_queue *q, const struct ngpoll_io *io)
 {
 	int ret = ngpoll_check_room(q, io->ns);
 	const struct target *target;

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "engine.h"
@@ -50,6 +51,15 @@ static __always_inline struct ngpoll_ring_entry *next_entry(struct channel *c)
 	return &c->sq[c->sq_tail++ & c->mask];
 }
 
+/* Two neighbouring 32-bit fields in one store. */
+static __always_inline void put_pair(uint32_t *place, uint32_t first, uint32_t second)
+{
+	uint64_t word = BYTE_ORDER == LITTLE_ENDIAN ? first | (uint64_t)second << 32 :
+						      second | (uint64_t)first << 32;
+
+	memcpy(place, &word, sizeof(word));
+}
+
 /* It is compiled twice, so that the usual formats do not pay for those with metadata. */
 static __always_inline unsigned int write_entries(struct ngpoll_queue *q, const struct ngpoll_io *ios,
 						  unsigned int count, bool metadata)
@@ -75,17 +85,13 @@ static __always_inline unsigned int write_entries(struct ngpoll_queue *q, const 
 		entry = next_entry(c);
 		memcpy(entry, &c->head, sizeof(c->head));
 		entry->opcode = this.op;
-		entry->cdw2 = 0;
-		entry->cdw3 = 0;
 		entry->user_data = this.user_data;
+		put_pair(&entry->cdw2, 0, 0);
 		entry->offset = offset;
 		entry->len = len;
-		entry->cdw10 = this.lba;
-		entry->cdw11 = this.lba >> 32;
-		entry->cdw12 = (this.blocks - 1) | (metadata ? target->control << 16 : 0);
-		entry->cdw13 = 0;
-		entry->cdw14 = metadata ? this.lba : 0;
-		entry->cdw15 = 0;
+		put_pair(&entry->cdw10, this.lba, this.lba >> 32);
+		put_pair(&entry->cdw12, (this.blocks - 1) | (metadata ? target->control << 16 : 0), 0);
+		put_pair(&entry->cdw14, metadata ? this.lba : 0, 0);
 		if (metadata && target->separate_metadata) {
 			entry->metadata_buffer = c->handle;
 			entry->metadata_offset = offset + len;
@@ -95,10 +101,18 @@ static __always_inline unsigned int write_entries(struct ngpoll_queue *q, const 
 	return io - ios;
 }
 
-static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios, unsigned int count)
+static noinline unsigned int prepare_many(struct ngpoll_queue *q, const struct ngpoll_io *ios,
+					  unsigned int count)
 {
 	return to_batch(q)->has_metadata ? write_entries(q, ios, count, true) :
 					   write_entries(q, ios, count, false);
+}
+
+static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios, unsigned int count)
+{
+	if (count == 1 && !to_batch(q)->has_metadata)
+		return write_entries(q, ios, 1, false);
+	return prepare_many(q, ios, count);
 }
 
 static void prepare_cmd(struct ngpoll_queue *q, const struct target *target,
@@ -137,12 +151,35 @@ static __always_inline uint32_t unread(const struct channel *c)
 	return __atomic_load_n(&c->shared->cq_tail, __ATOMIC_ACQUIRE) - c->cq_head;
 }
 
-static __always_inline int kick(struct ngpoll_queue *q, struct channel *c, unsigned long min)
+/* Returns a negative errno. Through libc, this would be a few percent of the cost of a lone I/O. */
+static __always_inline long direct_ioctl(int fd, unsigned long request, unsigned long arg)
 {
+#ifdef __x86_64__
+	long ret = SYS_ioctl;
+
+	asm volatile("syscall" : "+a" (ret) : "D" (fd), "S" (request), "d" (arg)
+		     : "rcx", "r11", "memory");
+	return ret;
+#else
+	return ioctl(fd, request, arg) < 0 ? -errno : 0;
+#endif
+}
+
+static __cold noinline int fail_kick(struct ngpoll_queue *q, int code)
+{
+	return ngpoll_fail(&q->error, code, "the kick of a batch ring failed: %s.", strerror(code));
+}
+
+/* Returns 0 or a negative errno. */
+static __always_inline long kick(struct channel *c, unsigned int min)
+{
+	long ret;
+
 	publish(c);
-	if (likely(ioctl(c->fd, NGPOLL_IOCTL_KICK, min) >= 0) || errno == EINTR)
-		return 0;
-	return ngpoll_fail(&q->error, errno, "the kick of a batch ring failed: %s.", strerror(errno));
+	do {
+		ret = direct_ioctl(c->fd, NGPOLL_IOCTL_KICK, min);
+	} while (unlikely(ret == -EINTR));
+	return MIN(ret, 0);
 }
 
 static int submit(struct ngpoll_queue *q)
@@ -153,40 +190,38 @@ static int submit(struct ngpoll_queue *q)
 
 	for (c = bq->channels; c < bq->channels_end && !ret; c++)
 		if (has_unsent(c))
-			ret = kick(q, c, 0);
-	return ret;
+			ret = kick(c, 0);
+	return unlikely(ret) ? fail_kick(q, -ret) : 0;
 }
 
-static __always_inline unsigned int take(struct channel *c, struct ngpoll_completion *out,
-					 unsigned int max)
+static __always_inline unsigned int release(struct channel *c, unsigned int count)
 {
-	unsigned int first = c->cq_head & c->mask, count = unread(c), before_wrap;
-
-	count = MIN(count, max);
-	if (!count)
-		return 0;
-	before_wrap = MIN(count, c->mask + 1 - first);
-	memcpy(out, &c->cq[first], before_wrap * sizeof(*out));
-	if (unlikely(count > before_wrap))
-		memcpy(out + before_wrap, c->cq, (count - before_wrap) * sizeof(*out));
 	c->cq_head += count;
 	__atomic_store_n(&c->shared->cq_head, c->cq_head, __ATOMIC_RELEASE);
 	return count;
 }
 
-/* With one ring, the kick itself can wait. */
-static int reap_one(struct ngpoll_queue *q, struct channel *c, struct ngpoll_completion *out,
-		    unsigned int min, unsigned int max)
+static noinline unsigned int take_many(struct channel *c, struct ngpoll_completion *out,
+				       unsigned int count)
 {
-	if (has_unsent(c) || (max && unread(c) < MAX(min, 1))) {
-		do {
-			int ret = kick(q, c, min);
+	unsigned int first = c->cq_head & c->mask, before_wrap = MIN(count, c->mask + 1 - first);
 
-			if (unlikely(ret))
-				return ret;
-		} while (unlikely(unread(c) < min));
-	}
-	return take(c, out, max);
+	memcpy(out, &c->cq[first], before_wrap * sizeof(*out));
+	if (unlikely(count > before_wrap))
+		memcpy(out + before_wrap, c->cq, (count - before_wrap) * sizeof(*out));
+	return release(c, count);
+}
+
+static __always_inline unsigned int take(struct channel *c, struct ngpoll_completion *out,
+					 unsigned int max)
+{
+	unsigned int count = unread(c);
+
+	count = MIN(count, max);
+	if (count != 1)
+		return count ? take_many(c, out, count) : 0;
+	memcpy(out, &c->cq[c->cq_head & c->mask], sizeof(*out));
+	return release(c, 1);
 }
 
 /* The ring after the last one that a call had room for comes first in the next. */
@@ -212,29 +247,44 @@ static int kick_where_useful(struct batch_queue *bq)
 
 	for (c = bq->channels; c < bq->channels_end && !ret; c++)
 		if (has_unsent(c) || (c->sq_tail != c->cq_head && !unread(c)))
-			ret = kick(&bq->q, c, 0);
+			ret = kick(c, 0);
 	return ret;
 }
 
-static int reap(struct ngpoll_queue *q, struct ngpoll_completion *out, unsigned int min,
-		unsigned int max)
+static noinline int reap_all(struct ngpoll_queue *q, struct ngpoll_completion *out, unsigned int min,
+			     unsigned int max)
 {
 	struct batch_queue *bq = to_batch(q);
 	unsigned int count = 0;
 
-	if (q->nr_targets == 1)
-		return reap_one(q, bq->channels, out, min, max);
 	for (;;) {
 		int ret = kick_where_useful(bq);
 
 		if (unlikely(ret))
-			return count ? (int)count : ret;
+			return count ? (int)count : fail_kick(q, -ret);
 		count += take_from_all(bq, out + count, max - count);
 		if (count >= min)
 			return count;
 		if (!(q->flags & NGPOLL_QUEUE_POLLED))
 			poll(bq->fds, q->nr_targets, -1);
 	}
+}
+
+static int reap(struct ngpoll_queue *q, struct ngpoll_completion *out, unsigned int min,
+		unsigned int max)
+{
+	struct channel *c = to_batch(q)->channels;
+
+	if (q->nr_targets > 1)
+		return reap_all(q, out, min, max);
+	/* With one ring, the kick itself can wait. */
+	if (has_unsent(c) || (max && unread(c) < MAX(min, 1))) {
+		int ret = kick(c, min);
+
+		if (unlikely(ret))
+			return fail_kick(q, -ret);
+	}
+	return take(c, out, max);
 }
 
 static int check_engine(struct ngpoll_queue *q)
