@@ -3,7 +3,7 @@ BUILD ?= build
 KDIR ?= /lib/modules/$(shell uname -r)/build
 IN_ROOT := scripts/in-root env PYTHONPATH=scripts
 
-.PHONY: all module tools compare targets test test-all lint clean guest-build guest-module
+.PHONY: all module tools compare targets profile test test-all lint clean guest-build guest-module
 all: module tools
 
 module:
@@ -13,7 +13,7 @@ module:
 
 include userspace/tools.mk
 
-compare targets:
+compare targets profile:
 	@$(IN_ROOT) python3 -m ngvm.$@ $(ARGS)
 
 # One test file, and so one guest, at a time on each CPU.

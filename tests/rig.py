@@ -6,6 +6,8 @@ import re
 import shlex
 import struct
 import time
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 from ngvm.drivers import load_script
 from ngvm.guest import Guest
@@ -127,6 +129,22 @@ class Rig(Guest):
             ).splitlines()
         )
         return int(counters["nr_foll_pin_acquired"]) - int(counters["nr_foll_pin_released"])
+
+    def leased_queues(self):
+        files = self.run("grep -l 1 /sys/class/ngpoll/*/queue*/leased || true")
+        return sorted(map(int, re.findall(r"queue(\d+)", files)))
+
+    @contextmanager
+    def iommu_traffic(self):
+        """Yield what has, after the block, the IOMMU's map calls and its bytes mapped and unmapped."""
+        switch = "cd /sys/kernel/tracing; tee events/iommu/{map,unmap}/enable <<<"
+        traffic = SimpleNamespace()
+        self.run(f"{switch}0; echo 8192 >buffer_size_kb; : >trace; {switch}1")
+        yield traffic
+        log = self.run(f"{switch}0; cat trace >/tmp/trace; cat /tmp/trace")
+        sizes = [int(size) for size in re.findall(r" map: .* size=(\d+)", log)]
+        traffic.calls, traffic.mapped = len(sizes), sum(sizes)
+        traffic.unmapped = sum(map(int, re.findall(r"unmapped_size=(\d+)", log)))
 
     def eventually(self, condition, what, timeout=60):
         self.wait_until(lambda: condition() or time.sleep(0.2), what, timeout)

@@ -4,9 +4,7 @@
  * Sends a command, valid or not, and prints what came of it as JSON. Guard
  * bytes surround the data, each of its vectors, and the metadata.
  */
-#include <errno.h>
-
-#include "raw.h"
+#include "batch.h"
 
 #define GUARD		0xa5
 #define GUARD_BYTES	(16 << 10)
@@ -183,6 +181,28 @@ static int by_ring(int fd, const char *via, const struct nvme_uring_cmd *cmd,
 	return res;
 }
 
+static int by_batch(int fd, const char *via, const struct nvme_uring_cmd *cmd,
+		    const struct buffers *b, uint64_t *result)
+{
+	struct batch ring = batch_open(fd, 1, strstr(via, "irq"));
+	int handle = batch_register(&ring, b->memory, b->bytes);
+	struct ngpoll_ring_completion done;
+
+	must(handle > 0);
+	batch_push(&ring, (struct ngpoll_ring_entry) {
+		.opcode = cmd->opcode, .flags = cmd->flags, .nsid = cmd->nsid,
+		.buffer = handle, .offset = cmd->addr - (uintptr_t)b->memory, .len = cmd->data_len,
+		.metadata_buffer = handle, .metadata_offset = cmd->metadata - (uintptr_t)b->memory,
+		.metadata_len = cmd->metadata_len,
+		.cdw10 = cmd->cdw10, .cdw11 = cmd->cdw11, .cdw12 = cmd->cdw12,
+		.cdw13 = cmd->cdw13, .cdw14 = cmd->cdw14, .cdw15 = cmd->cdw15,
+	});
+	done = batch_next(&ring);
+	batch_close(&ring);
+	*result = done.result;
+	return done.status;
+}
+
 static int issue(int fd, const struct buffers *b, uint64_t *result)
 {
 	const void *data = text("piece", NULL) ? b->pieces : b->pieces[0].iov_base;
@@ -205,6 +225,9 @@ static int issue(int fd, const struct buffers *b, uint64_t *result)
 		.timeout_ms = number("timeout_ms", 0),
 	};
 
+	must(!text("lease", NULL) || ioctl(fd, NGPOLL_IOCTL_LEASE, number("lease", 0)) > 0);
+	if (!strncmp(via, "batch", 5))
+		return by_batch(fd, via, &cmd, b, result);
 	if (!strncmp(via, "irq", 3) || !strncmp(via, "poll", 4))
 		return by_ring(fd, via, &cmd, b, result);
 	return by_ioctl(fd, via, &cmd, result);

@@ -134,7 +134,7 @@ def test_sysfs_has_the_in_tree_drivers_attributes_with_the_same_values(guest):
     of_namespace = "nsid csi size metadata_bytes wwid queue/logical_block_size"
     seen = []
     for driver in ("nvme", "ngpoll"):
-        guest.switch(driver)
+        guest.switch(driver, "dedicated_queues=0" if driver == "ngpoll" else "")
         drive = guest.describe(SECOND)
         controller = f"/sys/class/{driver}/{guest.controller(SECOND).removeprefix('/dev/')}"
         node = drive["block_node"] or drive["generic_node"]
@@ -162,6 +162,8 @@ def test_the_queue_counters_agree_with_the_device(guest):
     lines = guest.run(f"cd {SYSFS}/queue2; grep . *").split()
     assert {name: int(value) for name, value in (line.split(":") for line in lines)} == {
         "polled": 1,
+        "dedicated": 0,
+        "leased": 0,
         "submitted": 100,
         "completed": 100,
         "backlogged": 85,

@@ -4,7 +4,6 @@
 import errno
 import json
 import random
-import re
 
 import pytest
 
@@ -73,8 +72,8 @@ def round_trip(guest, length, **settings):
 
 
 @pytest.mark.parametrize("pointers", POINTERS)
-@pytest.mark.parametrize("fixed", [0, 1])
-def test_buffers_that_start_and_end_anywhere_in_a_page(guest, fixed, pointers):
+@pytest.mark.parametrize(("via", "fixed"), [("poll", 0), ("poll", 1), ("batch", 1)])
+def test_buffers_that_start_and_end_anywhere_in_a_page(guest, via, fixed, pointers):
     guest.load(parameters=POINTERS[pointers])
     for offset, length in [
         (3584, 512),
@@ -84,7 +83,7 @@ def test_buffers_that_start_and_end_anywhere_in_a_page(guest, fixed, pointers):
         (4, 8192),
         (4092, LIMIT),
     ]:
-        round_trip(guest, length, offset=offset, fixed=fixed)
+        round_trip(guest, length, via=via, offset=offset, fixed=fixed)
 
 
 @pytest.mark.parametrize("pointers", POINTERS)
@@ -160,15 +159,12 @@ def test_io_never_lands_in_new_memory_at_a_registered_buffers_address(guest, kin
 def test_behind_a_translating_iommu_every_mapping_is_undone(guest, pointers):
     guest.load(parameters=POINTERS[pointers])
     limit = int(guest.read("/sys/class/ngpoll/nvme64/max_transfer_bytes"))
-    guest.run("cd /sys/kernel/tracing; : >trace; echo 1 | tee events/iommu/{map,unmap}/enable")
-    for length in (512, 8192, limit):
-        round_trip(guest, length, offset=4092)
-        round_trip(guest, length, fixed=1, via="irq")
-    trace = guest.run("cd /sys/kernel/tracing; echo 0 >events/iommu/enable; cat trace")
-    mapped, unmapped = (
-        sum(map(int, re.findall(rf" {event}: .*? size=(\d+)", trace))) for event in ("map", "unmap")
-    )
-    assert mapped == unmapped > 4 * limit
+    with guest.iommu_traffic() as traffic:
+        for length in (512, 8192, limit):
+            round_trip(guest, length, offset=4092)
+            round_trip(guest, length, fixed=1, via="irq")
+            round_trip(guest, length, offset=4092, via="batch")
+    assert traffic.mapped == traffic.unmapped > 6 * limit
     fio_verifies(guest, NODE, 512, limit, "--hipri=1 --fixedbufs=1")
 
 
@@ -179,7 +175,9 @@ def test_commands_wait_for_bounce_space_when_it_runs_out(guest, pointers):
     round_trip(guest, 512, fixed=1)
     round_trip(guest, 65536, offset=2052)
     # 16 MiB in flight, through 4 MiB of bounce space.
-    guest.bench(f"-b128k -d128 -s128 --rw randwrite --destroy-data --verify --ios 256 {NODE}")
+    load = f"-b128k -d128 -s128 --rw randwrite --destroy-data --verify --ios 256 {NODE}"
+    guest.bench(load)
+    guest.bench(f"--engine batch {load}")
     assert all("swiotlb buffer is full" in line or "callbacks suppressed" in line
                for line in guest.take_log("--level=warn+").splitlines())  # fmt: skip
 

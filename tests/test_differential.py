@@ -110,6 +110,36 @@ def test_ngpoll_answers_as_the_in_tree_driver_does(pool, kernel, pointers):
     assert 0.3 < sum(reply["res"] == 0 for reply in ours) / len(ours) < 0.9
 
 
+def fits_a_batch_entry(command):
+    aligned = (command.get("offset", 0) | command.get("moffset", 0)) % 4 == 0
+    ring_only = {"piece", "addr", "read_only", "without", "cmd_op"} & set(command)
+    return (
+        command["via"] in ("irq", "poll")
+        and "ctrl" not in command["node"]
+        and aligned
+        and not ring_only
+    )
+
+
+@pytest.mark.parametrize(
+    "pointers", ["use_sgl=0", pytest.param("use_sgl=1", marks=pytest.mark.slow)]
+)
+def test_the_batch_ring_answers_as_the_standard_path_does(pool, kernel, pointers):
+    # Formats come by ioctl, and change what the later commands are made for.
+    commands = [c for c in generate(COMMANDS) if fits_a_batch_entry(c) or c.get("opcode") == 0x80]
+    batched = [
+        command | {"via": f"batch-{command['via']}"} if fits_a_batch_entry(command) else command
+        for command in commands
+    ]
+    assert len(commands) > 500
+    expected, expected_images = replay(pool, kernel, "ngpoll", pointers, commands)
+    replies, images = replay(pool, kernel, "ngpoll", pointers, batched)
+    assert [
+        pair for pair in zip(commands, expected, replies, strict=True) if pair[1] != pair[2]
+    ] == []
+    assert images == expected_images
+
+
 def test_the_commands_cover_every_call_and_every_opcode_that_the_drive_supports(guest):
     commands = generate(COMMANDS)
     calls = {

@@ -23,11 +23,11 @@ MACHINE = Machine(
 FAULTY = "03:00.0"
 ENGINES = {
     "nvme": ["uring_cmd", "uring", "libaio", "psync"],
-    "ngpoll": ["uring_cmd"],
+    "ngpoll": ["uring_cmd", "batch"],
     "vfio-pci": ["vfio"],
 }
 PATHS = [(driver, engine) for driver, engines in ENGINES.items() for engine in engines]
-PASSTHROUGH = [path for path in PATHS if path[1] in ("uring_cmd", "vfio")]
+PASSTHROUGH = [path for path in PATHS if path[1] in ("uring_cmd", "batch", "vfio")]
 POLLED, REGISTERED = 1, 2
 
 
@@ -94,6 +94,15 @@ def test_each_ring_option_verifies(guest, driver, engine, options):
     assert report["ngbench"]["polled"] == ("-p0" not in options)
 
 
+@pytest.mark.parametrize("options", ["-p0", "-p0 -d1", "-d3000 -s700 -c500", "-d1 -t1"])
+def test_the_batch_engine_sleeps_and_goes_deeper_than_the_queue_on_two_drives(guest, options):
+    guest.load()
+    for drives in (FIRST, f"{FIRST} {SECOND}"):
+        workload = "--rw randrw --destroy-data --verify" if "-t1" not in options else ""
+        report = guest.bench(f"--engine batch {options} {workload} --ios 3100 {drives}")
+        assert total(report, "read") + total(report, "write") == 3100
+
+
 @pytest.mark.parametrize(("driver", "engine"), PATHS)
 def test_a_media_error_is_counted_and_fails_the_run(guest, driver, engine):
     guest.load(driver)
@@ -140,6 +149,8 @@ def test_random_offsets_reach_the_last_slot_and_never_pass_it(guest, driver, eng
         ("ngpoll", "use_sgl=0", "uring_cmd", POLLED | REGISTERED),
         ("ngpoll", "use_sgl=1", "uring_cmd", 0),
         ("ngpoll", "use_sgl=0", "uring_cmd", 0),
+        ("ngpoll", "use_sgl=1", "batch", POLLED),
+        ("ngpoll", "use_sgl=0", "batch", 0),
         ("vfio-pci", "", "vfio", 0),
     ],
 )

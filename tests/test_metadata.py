@@ -23,12 +23,13 @@ GUARD_CHECK_ERROR = 0x282
 
 
 @pytest.mark.parametrize("pointers", ["use_sgl=1", "use_sgl=0"])
-@pytest.mark.parametrize("via", ["poll", "irq", "ioctl", "submit"])
+@pytest.mark.parametrize("via", ["poll", "irq", "ioctl", "submit", "batch"])
 def test_separate_metadata_reaches_the_drive_from_anywhere_in_memory(guest, via, pointers):
     guest.load(parameters=pointers)
     file = guest.exchange / "data"
     metadata_area = SIZE // 520 * 512
-    for blocks, place in [(1, 0), (8, 4092), (1000, 16)] + ([] if via == "submit" else [(2, 1)]):
+    unaligned = [] if via in ("submit", "batch") else [(2, 1)]
+    for blocks, place in [(1, 0), (8, 4092), (1000, 16), *unaligned]:
         content = random.Random(f"{via}{pointers}{blocks}").randbytes(blocks * 520)
         command = {"via": via, "len": blocks * 512, "mlen": blocks * 8, "moffset": place}
         command |= {"cdw12": blocks - 1, "data": "/run/jobs/data", "fixed": 1}
@@ -59,6 +60,8 @@ def test_ngbench_writes_every_format_so_that_the_other_drivers_read_it(guest):
     region = "--verify --seed 3 --size 512k -d4"
     for driver, workload in [
         ("ngpoll", "--rw write --destroy-data -b32k --ios 16"),
+        ("ngpoll", "--engine batch --rw read -b128k --ios 4"),
+        ("ngpoll", "--engine batch --rw write --destroy-data -b4k --ios 128"),
         ("vfio-pci", "--rw read -b64k --ios 8"),
         ("vfio-pci", "--rw write --destroy-data -b512 --ios 1024"),
         ("nvme", "-u1 --rw read -b8k --ios 64"),

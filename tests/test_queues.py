@@ -28,19 +28,22 @@ def queues_used(guest, command):
 
 
 @pytest.mark.parametrize(
-    ("asked", "interrupt", "polled"),
+    ("asked", "kept", "interrupt", "polled", "dedicated"),
     [
-        (0, [1, 2, 3, 4], []),
-        (1, [1, 3, 4, 5], [2]),
-        (4, [1, 6, 7, 8], [2, 3, 4, 5]),
-        (50, [1], [2, 3, 4, 5, 6, 7, 8]),
+        (0, 0, [1, 2, 3, 4], [], []),
+        (1, 2, [1, 5, 6, 7], [2], [3, 4]),
+        (4, 1, [1, 7, 8], [2, 3, 4, 5], [6]),
+        (2, 50, [1], [2, 3], [4, 5, 6, 7, 8]),
+        (50, 4, [1], [2, 3, 4, 5, 6, 7, 8], []),
     ],
 )
-def test_poll_queues_gives_queues_without_interrupts_spread_over_the_cpus(
-    guest, asked, interrupt, polled
+def test_queues_are_shared_out_in_order_and_spread_over_the_cpus(
+    guest, asked, kept, interrupt, polled, dedicated
 ):
-    assert load_and_list_queues(guest, f"poll_queues={asked}") == [interrupt, polled]
+    parameters = f"poll_queues={asked} dedicated_queues={kept}"
+    assert load_and_list_queues(guest, parameters) == [interrupt, polled + dedicated]
     assert guest.read("/sys/class/ngpoll/nvme64/poll_queues") == str(len(polled))
+    assert guest.read("/sys/class/ngpoll/nvme64/dedicated_queues") == str(len(dedicated))
 
     for kind, expected in (("poll", polled or interrupt), ("irq", interrupt)):
         by_cpu = [
@@ -127,3 +130,5 @@ def test_a_drive_with_few_resources_serves_both_kinds_of_ring(guest, _):
     assert guest.run(f"ring-cases burst {NODE} poll 100").split() == ["0"] * 100
     report = guest.bench(f"-p0 -n2 --rw randwrite --destroy-data --verify --ios 300 {NODE}")
     assert total(report, "write") == 600
+    if guest.read("/sys/class/ngpoll/nvme64/dedicated_queues") != "0":
+        assert total(guest.bench(f"--engine batch -p0 --ios 300 {NODE}"), "read") == 300

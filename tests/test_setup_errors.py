@@ -23,10 +23,16 @@ WITHOUT_IPC_LOCK = "setpriv --bounding-set -ipc_lock"
 
 @pytest.mark.parametrize(
     ("driver", "engine"),
-    [("ngpoll", "uring_cmd"), ("nvme", "uring_cmd"), ("nvme", "uring"), ("vfio-pci", "vfio")],
+    [
+        ("ngpoll", "uring_cmd"),
+        ("ngpoll", "batch"),
+        ("nvme", "uring_cmd"),
+        ("nvme", "uring"),
+        ("vfio-pci", "vfio"),
+    ],
 )
 def test_a_polled_io_over_the_transfer_limit_names_the_limit(guest, driver, engine):
-    guest.load(driver)
+    guest.load(driver, "poll_queues=0" if engine == "batch" else "")
     message = guest.refusal(f"ngbench --engine {engine} -p1 -b1m -d4 {FIRST}")
     assert "an I/O of 1 MiB is over the transfer limit" in message
     assert "which is 128 KiB" in message
@@ -65,15 +71,18 @@ def test_a_run_without_polled_queues_completes_and_is_not_called_polled(guest, d
     assert "poll_queues" in result.stderr
 
 
-@pytest.mark.parametrize("driver", ["ngpoll", "vfio-pci"])
-def test_a_low_memlock_limit_gives_the_need_the_limit_and_the_remedy(guest, driver):
-    guest.load(driver)
-    message = guest.refusal(f"ulimit -l 64; {WITHOUT_IPC_LOCK} ngbench -b8k -d128 {FIRST}")
+@pytest.mark.parametrize(
+    ("driver", "engine"), [("ngpoll", "uring_cmd"), ("ngpoll", "batch"), ("vfio-pci", "vfio")]
+)
+def test_a_low_memlock_limit_gives_the_need_the_limit_and_the_remedy(guest, driver, engine):
+    guest.load(driver, "poll_queues=0" if engine == "batch" else "")
+    run = f"--engine {engine} -b8k -d128 {FIRST}"
+    message = guest.refusal(f"ulimit -l 64; {WITHOUT_IPC_LOCK} ngbench {run}")
     need = 1024 if driver == "ngpoll" else 2048
     assert f"register {need // 1024} MiB of buffers: the locked-memory limit is 64 KiB" in message
     assert f"ulimit -l {need}" in message
     guest.eventually(lambda: guest.pinned_pages() == 0, "the pins to go")
-    guest.bench(f"-b8k -d128 --ios 10 {FIRST}", prefix=f"ulimit -l {2 * need}; {WITHOUT_IPC_LOCK}")
+    guest.bench(f"--ios 10 {run}", prefix=f"ulimit -l {2 * need}; {WITHOUT_IPC_LOCK}")
     guest.take_log()
 
 

@@ -33,7 +33,7 @@ def test_a_user_with_the_node_runs_a_verifying_benchmark(shared):
     assert total(report, "read") + total(report, "write") == 500
 
 
-@pytest.mark.parametrize("via", ["poll", "irq-sqpoll", "ioctl"])
+@pytest.mark.parametrize("via", ["poll", "irq-sqpoll", "ioctl", "batch"])
 def test_the_open_mode_decides_who_may_change_data(shared, via):
     changes = [{"opcode": 1}, {"opcode": 8, "len": 0}, {"opcode": 9, "len": 16, "fill": 0}]
     commands = [command | {"via": via} for command in [{"opcode": 2}, *changes]]
@@ -45,7 +45,8 @@ def test_the_open_mode_decides_who_may_change_data(shared, via):
 def test_roots_descriptor_gives_no_privilege_to_whoever_inherits_it(shared):
     dropped = {"opener": 0, "uid": 65534}
     write, vendor = {"opcode": 1, "mode": "r"}, {"opcode": 0x82}
-    assert results(shared, write | dropped, vendor | dropped) == [DENIED, DENIED]
+    commands = [write | dropped, vendor | dropped, write | dropped | {"via": "batch"}]
+    assert results(shared, *commands) == [DENIED] * 3
 
 
 def test_only_identify_is_open_among_admin_commands(shared):

@@ -56,16 +56,28 @@ def test_a_bad_drive_setting_is_named():
     assert "colour" in result.stderr
 
 
+@pytest.mark.slow
+def test_make_profile_names_functions_of_the_tool_the_driver_and_the_kernel():
+    result = run("make", "profile", "ARGS=--ios 200")
+    assert result.returncode == 0, result.stderr
+    for function, owner in [("io_do_iopoll", "kernel"), ("ngpoll_queue_submit", "ngpoll.ko")]:
+        assert re.search(rf"\| {function} +\| +{owner} \| +[\d.]+ \|", result.stdout)
+    assert " ngbench | " in result.stdout
+
+
 def test_make_compare_prints_one_emulated_table_of_all_contenders():
     result = run("make", "compare", "ARGS=--ios 5000")
     assert result.returncode == 0, result.stderr
     assert "EMULATED" in result.stdout
-    rows = re.findall(r"^\| (.+?) +\| +(\d+) \| +([\d.]+) \| +([\d.]+) \|", result.stdout, re.M)
+    lines = re.findall(r"^\| (.+ \d+) \|", result.stdout, re.M)
+    rows = [[cell.strip() for cell in line.split("|")] for line in lines]
     assert [row[0] for row in rows] == [
         "in-tree, libaio",
         "in-tree, io_uring",
         "in-tree, io_uring_cmd",
         "ngpoll, io_uring_cmd",
+        "ngpoll, dedicated queue",
+        "ngpoll, batch ring",
         "VFIO poller",
     ]
-    assert all(int(row[1]) > 0 and float(row[3]) > 0 for row in rows)
+    assert all(int(row[1]) > 0 and float(row[3]) > 0 and int(row[7]) > 0 for row in rows)

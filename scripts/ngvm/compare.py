@@ -2,6 +2,7 @@
 """make compare: every contender on the same emulated drive, in one table."""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -22,15 +23,17 @@ class Contender:
     driver: str
     engine: str
     polls: bool = True
+    options: str = ""
 
     @property
     def command(self) -> str:
-        return f"ngbench --engine {self.engine} -b512 -p{self.polls:d} {DRIVE}"
+        return f"ngbench --engine {self.engine} -b512 -p{self.polls:d} {self.options} {DRIVE}"
 
 
 @dataclass
 class Row:
     cost: Cost
+    translated: Cost
     system_calls: float
     empty_poll: float | None
 
@@ -42,6 +45,8 @@ CONTENDERS = (
     Contender("in-tree, io_uring", "nvme", "uring"),
     INTREE,
     Contender("ngpoll, io_uring_cmd", "ngpoll", "uring_cmd"),
+    Contender("ngpoll, dedicated queue", "ngpoll", "uring_cmd", options="--dedicated"),
+    Contender("ngpoll, batch ring", "ngpoll", "batch"),
     POLLER,
 )
 
@@ -50,18 +55,29 @@ def progress(text: str) -> None:
     click.echo(f"ngpoll: {text}", err=True)
 
 
-def measure(kernel: str, iommu: str, window: int) -> dict[Contender, Row]:
-    rows: dict[Contender, Row] = {}
+def each_in_its_guest(kernel: str, iommu: str, window: int) -> Iterator[tuple[Contender, Counter]]:
     for driver, group in groupby(CONTENDERS, lambda contender: contender.driver):
-        progress(f"booting a guest for the {driver} driver")
+        progress(f"booting a guest for the {driver} driver, with iommu={iommu}")
         with Counter(driver, kernel, iommu, window) as counter:
             for contender in group:
-                progress(f"measuring {contender.name} ({len(rows) + 1} of {len(CONTENDERS)})")
-                rows[contender] = Row(
-                    counter.cost(contender.command),
-                    counter.system_calls(contender.command),
-                    counter.empty_poll(contender.engine) if contender.polls else None,
-                )
+                place = CONTENDERS.index(contender) + 1
+                progress(f"measuring {contender.name} ({place} of {len(CONTENDERS)})")
+                yield contender, counter
+
+
+def measure(kernel: str, iommu: str, window: int) -> dict[Contender, Row]:
+    rows = {}
+    for contender, counter in each_in_its_guest(kernel, iommu, window):
+        cost = counter.cost(contender.command)
+        rows[contender] = Row(
+            cost,
+            cost,
+            counter.system_calls(contender.command),
+            counter.empty_poll(contender.engine) if contender.polls and not contender.options else None,
+        )
+    if iommu != "translate":
+        for contender, counter in each_in_its_guest(kernel, "translate", window):
+            rows[contender].translated = counter.cost(contender.command)
     return rows
 
 
@@ -71,7 +87,7 @@ def new_table(title: str, first_column: str, *columns: str) -> Table:
 
 
 def print_table(table: Table) -> None:
-    Console(width=120, highlight=False).print(table)
+    Console(width=140, highlight=False, markup=False).print(table)
 
 
 def comparison(rows: dict[Contender, Row], kernel: str, iommu: str) -> Table:
@@ -85,6 +101,7 @@ def comparison(rows: dict[Contender, Row], kernel: str, iommu: str) -> Table:
         "Empty poll",
         "In-tree / this",
         "This / poller",
+        "Translating",
     )
     for contender, row in rows.items():
         instructions = row.cost.instructions
@@ -96,10 +113,12 @@ def comparison(rows: dict[Contender, Row], kernel: str, iommu: str) -> Table:
             "-" if row.empty_poll is None else f"{row.empty_poll:.0f}",
             f"{rows[INTREE].cost.instructions / instructions:.2f}",
             f"{instructions / rows[POLLER].cost.instructions:.2f}",
+            f"{row.translated.instructions:.0f}",
         )
     table.caption = (
         "The ratios are of instructions; in-tree means its io_uring_cmd. An empty poll is in "
-        "instructions too. None of this is IOPS, or a claim about physical drives."
+        "instructions too, and the last column is the first behind a translating IOMMU. "
+        "None of this is IOPS, or a claim about physical drives."
     )
     table.caption_justify = "left"
     return table

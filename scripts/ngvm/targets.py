@@ -2,10 +2,13 @@
 """make targets: the project's speed and memory targets, measured in one run."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
 
-from .boot import DEFAULT_KERNEL, build_project, kernels
+import click
+
+from .boot import BUILD, DEFAULT_KERNEL, build_project, kernels
 from .compare import new_table, print_table, progress
 from .count import DRIVE, Cost, Counter
 from .drivers import load_script
@@ -13,11 +16,52 @@ from .guest import Guest
 from .machine import Machine
 
 NGBENCH = f"ngbench -b512 {DRIVE}"
-T_IO_URING = "/opt/fio/t/io_uring -u1 -O0 -p1 -b512 {node}"
+BATCH = "ngbench -b512 --engine batch"
 NODES = {"nvme": "/dev/ng0n1", "ngpoll": "/dev/ng64n1"}
+FIO = (
+    "fio --name=cost --thread --rw=randread --bs=512 --norandommap --time_based --runtime=1d "
+    "--iodepth=128 --iodepth_batch_submit=32 --iodepth_batch_complete_min=32 "
+    "--iodepth_batch_complete_max=128 --gtod_reduce=1 --hipri=1"
+)
 NEWEST_KERNEL = "7.3"
 # Each I/O costs the emulator a round trip at depth 1.
 SHALLOW_WINDOW = 20_000
+# Two counts of the same run differ by up to this much.
+SPREAD = 1.005
+
+
+class Targets:
+    def __init__(self) -> None:
+        self.missed: list[str] = []
+        self.table = new_table(
+            f"Targets, EMULATED (QEMU, Linux {kernels()[DEFAULT_KERNEL]} and iommu=pt unless named)",
+            "What", "Figures", "Result", "Target", "Met",
+        )  # fmt: skip
+
+    def _judge(self, what: str, figures: str, value: float, target: str, met: bool) -> None:
+        self.table.add_row(what, figures, f"{value:.4g}", target, "yes" if met else "NO")
+        self.missed += [] if met else [what]
+
+    def note(self, what: str, cost: Cost) -> None:
+        self.table.add_row(what, "", f"{cost.instructions:.0f}")
+
+    def at_most(self, what: str, value: float, limit: float, figures: str = "") -> None:
+        self._judge(what, figures, value, f"<= {limit:.4g}", value <= limit)
+
+    def ratio_at_most(self, what: str, above: Cost, below: Cost, limit: float) -> None:
+        self.at_most(what, above.instructions / below.instructions, limit, fraction(above, below))
+
+    def ratio_at_least(self, what: str, above: Cost, below: Cost, least: float) -> None:
+        value = above.instructions / below.instructions
+        self._judge(what, fraction(above, below), value, f">= {least}", value >= least)
+
+
+def fraction(above: Cost, below: Cost) -> str:
+    return f"{above.instructions:.0f} / {below.instructions:.0f}"
+
+
+def t_io_uring(driver: str) -> str:
+    return f"/opt/fio/t/io_uring -u1 -O0 -p1 -b512 {NODES[driver]}"
 
 
 @dataclass
@@ -29,27 +73,92 @@ class Passthrough:
 
 
 def measure_passthrough(driver: str) -> Passthrough:
-    progress(f"measuring the {driver} driver")
-    t_io_uring = T_IO_URING.format(node=NODES[driver])
     with Counter(driver, DEFAULT_KERNEL) as counter:
         return Passthrough(
             empty_poll=counter.empty_poll("uring_cmd"),
             ngbench=counter.cost(NGBENCH),
-            t_io_uring=counter.cost(t_io_uring),
-            t_io_uring_depth_1=counter.cost(f"{t_io_uring} -d1", SHALLOW_WINDOW),
+            t_io_uring=counter.cost(t_io_uring(driver)),
+            t_io_uring_depth_1=counter.cost(f"{t_io_uring(driver)} -d1", SHALLOW_WINDOW),
         )
 
 
-def on_newest_kernel(driver: str) -> Cost:
-    progress(f"measuring the {driver} driver on Linux {NEWEST_KERNEL}")
-    build_project(NEWEST_KERNEL)
-    with Counter(driver, NEWEST_KERNEL) as counter:
-        return counter.cost(T_IO_URING.format(node=NODES[driver]))
+def on_both_drivers(kernel: str, iommu: str, parameters: str = "") -> tuple[Cost, Cost]:
+    """What t/io_uring costs on the in-tree driver, and on ngpoll with `parameters`."""
+    build_project(kernel)
+    with Counter("nvme", kernel, iommu) as counter:
+        theirs = counter.cost(t_io_uring("nvme"))
+    with Counter("ngpoll", kernel, iommu, parameters=parameters) as counter:
+        return theirs, counter.cost(t_io_uring("ngpoll"))
+
+
+def standard(targets: Targets) -> None:
+    intree, ours = measure_passthrough("nvme"), measure_passthrough("ngpoll")
+    for depth, theirs, mine, least in (
+        ("128", intree.t_io_uring, ours.t_io_uring, 2.1),
+        ("1", intree.t_io_uring_depth_1, ours.t_io_uring_depth_1, 2.0),
+        (f"128 on {NEWEST_KERNEL}", *on_both_drivers(NEWEST_KERNEL, "pt"), 1.9),
+    ):
+        targets.ratio_at_least(f"t/io_uring at depth {depth}: in-tree / ngpoll", theirs, mine, least)
+    targets.at_most(
+        "Doorbell writes per I/O", ours.t_io_uring.doorbells, intree.t_io_uring.doorbells
+    )
+    targets.at_most("Instructions per empty poll", ours.empty_poll, intree.empty_poll)
+    for name, driver in (("in-tree", intree), ("ngpoll", ours)):
+        targets.ratio_at_most(
+            f"ngbench / t/io_uring, {name}", driver.ngbench, driver.t_io_uring, 1.03
+        )
+
+
+def cache(targets: Targets) -> None:
+    for kernel, least in ((DEFAULT_KERNEL, 3.4), (NEWEST_KERNEL, 3.0)):
+        theirs, ours = on_both_drivers(kernel, "translate", "map_cache_mb=64")
+        what = f"t/io_uring, translating, cache on, on {kernel}: in-tree / ngpoll"
+        targets.ratio_at_least(what, theirs, ours, least)
+
+
+def dedicated(targets: Targets) -> None:
+    with Counter("ngpoll", DEFAULT_KERNEL) as counter:
+        leased, shared = counter.cost(f"{NGBENCH} --dedicated"), counter.cost(NGBENCH)
+    targets.ratio_at_most("Dedicated queue / shared queue", leased, shared, SPREAD)
+
+
+def batch(targets: Targets) -> None:
+    with Counter("vfio-pci", DEFAULT_KERNEL) as counter:
+        poller, timed_poller = counter.cost(NGBENCH), counter.cost(f"{NGBENCH} -t1")
+    with Counter("ngpoll", DEFAULT_KERNEL) as counter:
+        plain, timed = counter.cost(f"{BATCH} {DRIVE}"), counter.cost(f"{BATCH} -t1 {DRIVE}")
+        shallow = counter.cost(f"{BATCH} -t1 -d1 {DRIVE}", SHALLOW_WINDOW)
+    with Counter("ngpoll", DEFAULT_KERNEL, "translate") as counter:
+        translated = counter.cost(f"{BATCH} {DRIVE}")
+    with Counter("ngpoll", DEFAULT_KERNEL, drive_count=8) as counter:
+        drives = " ".join(f"{bus:02x}:00.0" for bus in range(1, 9))
+        eight = counter.cost(f"{BATCH} -d{8 * 128} -s{8 * 32} -c{8 * 32} {drives}")
+
+    with_latency = f"{timed_poller.instructions:.0f} with -t1"
+    targets.at_most("VFIO poller, instructions per I/O", poller.instructions, 150, with_latency)
+    for what, cost in (("Batch ring", plain), ("Batch ring, translating", translated)):
+        over_poller = f"{cost.instructions / poller.instructions:.2f} times the poller"
+        targets.at_most(what, cost.instructions, 230, over_poller)
+    targets.at_most("Batch ring with -t1", timed.instructions, 350)
+    targets.at_most("Batch ring at depth 1 with -t1", shallow.instructions, 1096)
+    targets.ratio_at_most("Batch ring, 8 drives / one drive", eight, plain, 1.15)
+
+
+def fio(targets: Targets) -> None:
+    engine = f"{FIO} --ioengine={BUILD}/lib/ngpoll-fio.so --ngpoll_engine"
+    own = f"{FIO} --ioengine=io_uring_cmd --fixedbufs --registerfiles"
+    for what, driver, command in (
+        ("fio's io_uring_cmd, in-tree", "nvme", f"{own} --filename={NODES['nvme']}"),
+        ("fio's io_uring_cmd, ngpoll", "ngpoll", f"{own} --filename={NODES['ngpoll']}"),
+        ("fio, batch", "ngpoll", f"{engine}=batch --filename={NODES['ngpoll']}"),
+        ("fio, vfio", "vfio-pci", f"{engine}=vfio --filename='01\\:00.0'"),
+    ):
+        with Counter(driver, DEFAULT_KERNEL) as counter:
+            targets.note(what, counter.cost(command))
 
 
 def kib_per_queue() -> float:
     """The free memory that more queues take, once large I/O has filled their spare lists."""
-    progress("measuring the driver's memory")
     machine = Machine(cpus=1)
     free = "sleep 1; sysctl -q vm.drop_caches=3 vm.stat_refresh=1; grep MemFree /proc/meminfo"
     # Pages on the per-CPU lists count as taken, so those lists are kept short.
@@ -57,7 +166,7 @@ def kib_per_queue() -> float:
         guest.run("sysctl vm.percpu_pagelist_high_fraction=1000000")
 
         def free_kib(polled: int, io_size: str) -> float:
-            load = load_script("ngpoll", machine, f"poll_queues={polled}")
+            load = load_script("ngpoll", machine, f"poll_queues={polled} dedicated_queues=0")
             run = f"ngbench -B0 -b{io_size} --ios 500 {DRIVE} &>/dev/null"
             script = f"{load}; {run}; {free}; rmmod ngpoll"
             return median(int(guest.run(script).split()[1]) for _ in range(3))
@@ -67,51 +176,27 @@ def kib_per_queue() -> float:
     return (few - many) / 60 + max(many - filled, 0)
 
 
-def main() -> None:
+def memory(targets: Targets) -> None:
+    targets.at_most("Driver memory per queue, KiB", kib_per_queue(), 512)
+
+
+GROUPS: dict[str, Callable[[Targets], None]] = {
+    group.__name__: group for group in (standard, cache, dedicated, batch, fio, memory)
+}
+
+
+@click.command()
+@click.argument("groups", nargs=-1, type=click.Choice(list(GROUPS)))
+def main(groups: tuple[str, ...]) -> None:
+    """Measure the named groups of targets, or all of them. Fails if one is missed."""
     build_project()
-    intree = measure_passthrough("nvme")
-    ours = measure_passthrough("ngpoll")
-    progress("measuring the VFIO poller")
-    with Counter("vfio-pci", DEFAULT_KERNEL) as counter:
-        poller, timed_poller = counter.cost(NGBENCH), counter.cost(f"{NGBENCH} -t1")
-    memory = kib_per_queue()
-
-    table = new_table(
-        f"Targets, EMULATED (QEMU, Linux {kernels()[DEFAULT_KERNEL]} unless named, iommu=pt)",
-        "What", "Figures", "Result", "Target", "Met",
-    )  # fmt: skip
-    missed = []
-
-    def at_most(what: str, value: float, limit: float, figures: str = "") -> None:
-        row(what, figures, value, f"<= {limit:.4g}", value <= limit)
-
-    def row(what: str, figures: str, value: float, target: str, met: bool) -> None:
-        table.add_row(what, figures, f"{value:.4g}", target, "yes" if met else "NO")
-        missed.extend([] if met else [what])
-
-    def ratio(above: Cost, below: Cost) -> tuple[str, float]:
-        figures = f"{above.instructions:.0f} / {below.instructions:.0f}"
-        return figures, above.instructions / below.instructions
-
-    for depth, theirs, mine, least in (
-        ("128", intree.t_io_uring, ours.t_io_uring, 2.1),
-        ("1", intree.t_io_uring_depth_1, ours.t_io_uring_depth_1, 2.0),
-        (f"128 on {NEWEST_KERNEL}", on_newest_kernel("nvme"), on_newest_kernel("ngpoll"), 1.9),
-    ):
-        figures, value = ratio(theirs, mine)
-        what = f"t/io_uring at depth {depth}: in-tree / ngpoll"
-        row(what, figures, value, f">= {least}", value >= least)
-    at_most("Doorbell writes per I/O", ours.t_io_uring.doorbells, intree.t_io_uring.doorbells)
-    at_most("Instructions per empty poll", ours.empty_poll, intree.empty_poll)
-    for name, driver in (("in-tree", intree), ("ngpoll", ours)):
-        figures, value = ratio(driver.ngbench, driver.t_io_uring)
-        at_most(f"ngbench / t/io_uring, {name}", value, 1.03, figures)
-    with_latency = f"{timed_poller.instructions:.0f} with -t1"
-    at_most("VFIO poller, instructions per I/O", poller.instructions, 150, with_latency)
-    at_most("Driver memory per queue, KiB", memory, 512)
-    print_table(table)
-    if missed:
-        sys.exit(f"ngpoll: missed: {'; '.join(missed)}")
+    targets = Targets()
+    for name in groups or GROUPS:
+        progress(f"measuring the group {name}")
+        GROUPS[name](targets)
+    print_table(targets.table)
+    if targets.missed:
+        sys.exit(f"ngpoll: missed: {'; '.join(targets.missed)}")
 
 
 if __name__ == "__main__":
