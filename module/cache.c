@@ -78,42 +78,49 @@ static noinline bool has_data(const struct ngpoll_premapped *buf, const struct n
 	return true;
 }
 
-static int add_locked(struct ngpoll_cache *cache, const struct ngpoll_cmd *cmd, phys_addr_t start,
-		      unsigned long addr)
+static bool link_entry(struct ngpoll_cache *cache, struct entry *entry)
 {
-	struct entry *entry __free(kfree) = NULL;
+	guard(mutex)(&cache->lock);
+	if (entry->buf->nr_pages > cache->room)
+		return false;
+	WRITE_ONCE(cache->room, cache->room - entry->buf->nr_pages);
+	list_add(&entry->node, &cache->entries);
+	hlist_add_head_rcu(&entry->link, bucket(cache, entry->pfn));
+	return true;
+}
+
+/* The user decides how long pinning takes, so it happens without the lock that a sweep needs. */
+static bool try_to_add(struct ngpoll_cache *cache, const struct ngpoll_cmd *cmd, phys_addr_t start,
+		       unsigned long addr)
+{
 	u32 len = PAGE_ALIGN(offset_in_page(start) + cmd->len);
 	struct ngpoll_premapped *buf;
+	struct entry *entry;
 
-	if (PFN_DOWN(len) > cache->room || !current->mm)
-		return -ENOSPC;
-	entry = kmalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
-	if (!entry)
-		return -ENOMEM;
-	buf = ngpoll_premapped_create(cache->file->ctrl, addr & PAGE_MASK, len);
+	if (PFN_DOWN(len) > READ_ONCE(cache->room) || !current->mm)
+		return false;
+	buf = ngpoll_premapped_create(cache->file->ctrl, addr & PAGE_MASK, len, false);
 	if (IS_ERR(buf))
-		return PTR_ERR(buf);
+		return false;
+	entry = kmalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
 	/* The address may hold other memory by now, or never have been the user's. */
-	if (!buf->mapped_len || len > buf->granule || !has_data(buf, cmd, start)) {
-		ngpoll_premapped_destroy(buf);
-		return -EFAULT;
+	if (entry && buf->mapped_len && len <= buf->granule && has_data(buf, cmd, start)) {
+		*entry = (struct entry) {
+			.pfn = PHYS_PFN(start), .addr = buf->bases[0], .buf = buf, .used = true,
+		};
+		if (link_entry(cache, entry))
+			return true;
 	}
-
-	*entry = (struct entry) {
-		.pfn = PHYS_PFN(start), .addr = buf->bases[0], .buf = buf, .used = true,
-	};
-	cache->room -= buf->nr_pages;
-	list_add(&entry->node, &cache->entries);
-	hlist_add_head_rcu(&no_free_ptr(entry)->link, bucket(cache, PHYS_PFN(start)));
-	return 0;
+	kfree(entry);
+	ngpoll_premapped_destroy(buf);
+	return false;
 }
 
 static noinline void add(struct ngpoll_cache *cache, const struct ngpoll_cmd *cmd,
 			 phys_addr_t start, unsigned long addr)
 {
-	scoped_guard(mutex, &cache->lock)
-		if (add_locked(cache, cmd, start, addr))
-			WRITE_ONCE(cache->closed, true);
+	if (!try_to_add(cache, cmd, start, addr))
+		WRITE_ONCE(cache->closed, true);
 	queue_delayed_work(ngpoll_admin_wq, &cache->sweep, SWEEP_PERIOD);
 }
 
@@ -214,7 +221,7 @@ static void sweep(struct work_struct *work)
 	}
 
 	guard(mutex)(&cache->lock);
-	cache->room += freed;
+	WRITE_ONCE(cache->room, cache->room + freed);
 	WRITE_ONCE(cache->closed, false);
 	if (!list_empty(&cache->entries) || !list_empty(&cache->unlinked))
 		queue_delayed_work(ngpoll_admin_wq, &cache->sweep, SWEEP_PERIOD);

@@ -165,7 +165,9 @@ int ngpoll_uring_kick(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
 	if (unlikely(ioucmd->cmd_op != NGPOLL_URING_CMD_KICK))
 		return -ENOTTY;
 	args = (const void *)ioucmd->sqe->cmd;
-	if (unlikely(args->reserved[0] | args->reserved[1] | args->reserved[2]))
+	/* io_uring would keep a multishot command open, whatever it returned. */
+	if (unlikely(args->reserved[0] | args->reserved[1] | args->reserved[2] |
+		     (ioucmd->flags & IORING_URING_CMD_MULTISHOT)))
 		return -EINVAL;
 
 	min_complete = READ_ONCE(args->min_complete);
@@ -189,7 +191,9 @@ int ngpoll_uring_kick_poll(struct io_uring_cmd *ioucmd, struct io_comp_batch *io
 
 	if (ngpoll_queue_worth_polling(ring->q))
 		ngpoll_batch_reap(ring);
-	if (!ngpoll_batch_reached(ring, to_kick(ioucmd)->goal))
+	/* Other kicks may have taken the count all the way round since the last poll. */
+	if (!ngpoll_batch_reached(ring, to_kick(ioucmd)->goal) &&
+	    READ_ONCE(ring->ended) != READ_ONCE(ring->sq_head))
 		return 0;
 	finish(ioucmd, 0);
 	return 1;

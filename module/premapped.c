@@ -9,35 +9,46 @@
 #include "uapi/ngpoll.h"
 
 /* The limit is shared with io_uring, and with all of the user's other processes. */
-static int charge(struct ngpoll_premapped *buf)
+static int charge(struct ngpoll_premapped *buf, unsigned long pages)
 {
-	if (!ns_capable_noaudit(&init_user_ns, CAP_IPC_LOCK)) {
+	if (buf->payer) {
 		unsigned long limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
-		atomic_long_t *locked = &current_user()->locked_vm;
+		atomic_long_t *locked = &buf->payer->locked_vm;
 		long before = atomic_long_read(locked);
 
 		do {
-			if ((unsigned long)before + buf->nr_pages > limit)
+			if ((unsigned long)before + pages > limit)
 				return -ENOMEM;
-		} while (!atomic_long_try_cmpxchg(locked, &before, before + buf->nr_pages));
-		buf->payer = get_current_user();
+		} while (!atomic_long_try_cmpxchg(locked, &before, before + pages));
 	}
-	buf->mm = current->mm;
-	mmgrab(buf->mm);
-	atomic64_add(buf->nr_pages, &buf->mm->pinned_vm);
+	atomic64_add(pages, &buf->mm->pinned_vm);
+	buf->charged += pages;
 	return 0;
 }
 
 static void uncharge(struct ngpoll_premapped *buf)
 {
 	if (buf->payer) {
-		atomic_long_sub(buf->nr_pages, &buf->payer->locked_vm);
+		atomic_long_sub(buf->charged, &buf->payer->locked_vm);
 		free_uid(buf->payer);
 	}
-	if (buf->mm) {
-		atomic64_sub(buf->nr_pages, &buf->mm->pinned_vm);
-		mmdrop(buf->mm);
+	atomic64_sub(buf->charged, &buf->mm->pinned_vm);
+	mmdrop(buf->mm);
+}
+
+/* A pin on one page holds all of its folio. */
+static int charge_rest_of_folios(struct ngpoll_premapped *buf)
+{
+	struct folio *folio, *previous = NULL;
+	unsigned long held = 0;
+	unsigned int i;
+
+	for (i = 0; i < buf->nr_pages; i++, previous = folio) {
+		folio = page_folio(buf->pages[i]);
+		if (folio != previous)
+			held += folio_nr_pages(folio);
 	}
+	return held > buf->charged ? charge(buf, held - buf->charged) : 0;
 }
 
 static int pin(struct ngpoll_premapped *buf, unsigned long addr)
@@ -145,9 +156,12 @@ static int map(struct ngpoll_premapped *buf)
 	return 0;
 }
 
-/* @addr is page-aligned, and @len is from 1 to NGPOLL_RING_MAX_BUFFER_BYTES. */
+/*
+ * @addr is page-aligned, and @len is from 1 to NGPOLL_RING_MAX_BUFFER_BYTES. Huge pages are
+ * charged in full if @whole_folios, which is for memory that io_uring has not charged so.
+ */
 struct ngpoll_premapped *ngpoll_premapped_create(struct ngpoll_ctrl *ctrl, unsigned long addr,
-						 u32 len)
+						 u32 len, bool whole_folios)
 {
 	struct ngpoll_premapped *buf = kzalloc(sizeof(*buf), GFP_KERNEL_ACCOUNT);
 	int ret;
@@ -158,7 +172,12 @@ struct ngpoll_premapped *ngpoll_premapped_create(struct ngpoll_ctrl *ctrl, unsig
 	buf->len = len;
 	buf->nr_pages = PFN_UP(len);
 	INIT_LIST_HEAD(&buf->node);
-	ret = charge(buf) ?: pin(buf, addr) ?: map(buf);
+	buf->mm = current->mm;
+	mmgrab(buf->mm);
+	if (!ns_capable_noaudit(&init_user_ns, CAP_IPC_LOCK))
+		buf->payer = get_current_user();
+	ret = charge(buf, buf->nr_pages) ?: pin(buf, addr) ?:
+	      (whole_folios ? charge_rest_of_folios(buf) : 0) ?: map(buf);
 	if (!ret)
 		return buf;
 	ngpoll_premapped_destroy(buf);

@@ -27,12 +27,13 @@ struct ngpoll_premapped {
 	struct sg_table table;
 	struct list_head node;	/* on the controller's list while it is mapped */
 	struct ngpoll_ctrl *ctrl;
+	unsigned long charged;	/* pages */
 	struct user_struct *payer;
 	struct mm_struct *mm;
 };
 
 struct ngpoll_premapped *ngpoll_premapped_create(struct ngpoll_ctrl *ctrl, unsigned long addr,
-						 u32 len);
+						 u32 len, bool whole_folios);
 void ngpoll_premapped_destroy(struct ngpoll_premapped *buf);
 void ngpoll_premapped_revoke_all(struct ngpoll_ctrl *ctrl);
 int ngpoll_premapped_take(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares,

@@ -48,7 +48,7 @@ static noinline int register_buffer(struct ngpoll_batch *ring, void __user *argp
 	if (request.addr > ULONG_MAX - request.len)
 		return -EFAULT;
 
-	buf = ngpoll_premapped_create(ring->file.ctrl, request.addr, request.len);
+	buf = ngpoll_premapped_create(ring->file.ctrl, request.addr, request.len, true);
 	if (IS_ERR(buf))
 		return PTR_ERR(buf);
 	handle = install(ring, buf);

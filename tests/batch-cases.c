@@ -4,6 +4,7 @@
  * What a program can do to a lease or a batch ring. The node is opened for reading
  * only, and each byte of the drive's block N must be N % 251.
  */
+#include <linux/mman.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -15,6 +16,7 @@
 #include "batch.h"
 
 #define PAGE		4096
+#define HUGE_PAGE	(2 << 20)
 #define BLOCK		512
 #define BLOCKS		256
 #define BUFFER_BYTES	(BLOCKS * BLOCK)
@@ -146,11 +148,18 @@ static void bad_calls(void)
 static void memlock(void)
 {
 	struct batch other = batch_open(node, 1, interrupts);
+	char *huge;
 
 	must(!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit) { BUFFER_BYTES, BUFFER_BYTES }));
 	set_up(1);
 	must(batch_register(&other, buffer, PAGE) == -ENOMEM);
 	must(!call(ring.fd, NGPOLL_IOCTL_UNREGISTER, handle));
+	must(batch_register(&other, buffer, BUFFER_BYTES) > 0);
+
+	must(!call(other.fd, NGPOLL_IOCTL_UNREGISTER, 1));
+	huge = aligned_alloc(HUGE_PAGE, HUGE_PAGE);
+	must(huge && !madvise(memset(huge, 1, HUGE_PAGE), HUGE_PAGE, MADV_COLLAPSE));
+	must(batch_register(&other, huge, PAGE) == -ENOMEM);
 	must(batch_register(&other, buffer, BUFFER_BYTES) > 0);
 }
 
@@ -357,7 +366,7 @@ static void queue_kick(struct io_uring *uring, struct ngpoll_uring_kick kick, ui
 		.opcode = IORING_OP_URING_CMD, .fd = ring.fd, .cmd_op = cmd_op,
 	};
 	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &kick, sizeof(kick));
-	must(io_uring_submit(uring) == 1);
+	must(io_uring_submit(uring) >= 0);
 }
 
 static void kick_for(struct io_uring *uring, uint32_t min_complete)

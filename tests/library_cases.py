@@ -3,6 +3,7 @@
 
 import errno
 import gc
+import os
 import struct
 import sys
 
@@ -13,6 +14,7 @@ PLAIN, ZONED, SEPARATE, PROTECTED = (f"{DRIVE}/{nsid}" for nsid in range(1, 5))
 IO_BYTES = 64 << 10
 ZONE_BLOCKS = 2048
 MISCOMPARE, ZONE_FULL = 0x285, 0x1B9
+CHECK_GUARD_AND_TAG = 5 << 26
 
 
 def new_queue(ns):
@@ -43,14 +45,14 @@ def admin(ns, queue):
 
 
 def nvm(ns, queue):
-    assert Capability(0xFF) == ns.info.capabilities
+    assert ns.info.capabilities | Capability.DEDICATE == ~Capability.VERIFY
     data, back, scratch = (queue.buffer[i * IO_BYTES + 4 :][:20480] for i in range(3))
     data[:] = bytes(index % 253 + 1 for index in range(len(data)))
     queue.execute(commands.write(ns, 100, data))
     queue.execute(commands.compare(ns, 100, data))
     queue.execute(commands.verify(100, 40))
     assert refusal(queue.execute, commands.compare(ns, 101, data)).status & 0x7FF == MISCOMPARE
-    queue.execute(commands.copy([range(102, 104), range(100, 101)], 200, scratch))
+    queue.execute(commands.copy(ns, [range(102, 104), range(100, 101)], 200, scratch))
     queue.execute(commands.write_zeroes(ns, 100, 1))
     queue.execute(commands.deallocate([range(128, 136), range(5000, 5008)], scratch))
     queue.execute(commands.flush())
@@ -118,6 +120,11 @@ def metadata(ns, queue):
     queue.execute(commands.write(ns, 3, data))
     queue.read(3, back)
     assert back == data
+    queue.execute(commands.copy(ns, [range(3, 103)], 500, back[:32]))
+    checked = commands.read(ns, 500, back)
+    checked.raw.cdw12 |= CHECK_GUARD_AND_TAG * bool(ns.info.protection_type)
+    queue.execute(checked)
+    assert back == data
 
 
 def run(case, drive, write=True):
@@ -128,7 +135,7 @@ def run(case, drive, write=True):
     assert "has been closed" in str(refusal(queue.flush))
     del outlives_the_queue
     gc.collect()
-    print(case.__name__)
+    print(case.__name__, flush=True)
 
 
 for plain_case in (admin, nvm, asynchronous, bad_input):
@@ -137,3 +144,8 @@ run(read_only, PLAIN, write=False)
 run(zones, ZONED)
 run(metadata, SEPARATE)
 run(metadata, PROTECTED)
+
+parents = new_queue(Namespace(PLAIN, ENGINE))
+if child := os.fork():
+    assert os.waitpid(child, 0) == (child, 0)
+    parents.read(0, parents.buffer[:512])

@@ -136,7 +136,7 @@ class Rig(Guest):
 
     @contextmanager
     def iommu_traffic(self):
-        """Yield what has, after the block, the IOMMU's map calls and its bytes mapped and unmapped."""
+        """Yield what has, after the block, the IOMMU's map calls and bytes mapped and unmapped."""
         switch = "cd /sys/kernel/tracing; tee events/iommu/{map,unmap}/enable <<<"
         traffic = SimpleNamespace()
         self.run(f"{switch}0; echo 8192 >buffer_size_kb; : >trace; {switch}1")

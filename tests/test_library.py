@@ -166,7 +166,7 @@ def test_the_fio_engine_writes_verifies_flushes_and_trims(guest, driver, options
     with guest.trace("pci_nvme_dsm_deallocate") as trims:
         report = guest.run(
             f"{FIO} {options} --filename={fio_name(SECOND)} --iodepth=8 --iodepth_batch=4 "
-            f"--name=two {verified} --numjobs=2 --offset_increment=2m --fsync=20 "
+            f"--name=one {verified} --fsync=20 --name=two {verified} --offset=2m "
             "--name=trim --stonewall --rw=trim --bs=64k --offset=6m --size=1m"
         )
     *writers, trimmer = json.loads(report)["jobs"]

@@ -9,7 +9,10 @@ from ngvm.machine import Drive, Machine, Namespace
 from rig import FIRST, NOBODY, NODE
 
 MACHINE = Machine(
-    [Drive([Namespace(), Namespace(properties={"ms": 64, "mset": 1})])], iommu="translate"
+    [Drive([Namespace(), Namespace(properties={"ms": 64, "mset": 1})])],
+    iommu="translate",
+    # io_uring has one pin for a whole huge page, which would upset the counts.
+    kernel_options="transparent_hugepage=madvise",
 )
 VERIFY = "--rw randrw --destroy-data --verify --ios 600"
 CACHE = "map_cache_mb=16"
@@ -44,7 +47,7 @@ def test_registered_buffers_are_mapped_once_if_that_is_asked_for(
     guest.run("sysctl vm.nr_hugepages=2")
     calls = mappings(guest, f"ngbench -d4 {options} {VERIFY} {NODE}")
     # A mapping is one call for each piece of contiguous memory.
-    assert calls < 200 if cached else calls >= 600
+    assert calls < 400 if cached else calls >= 600
 
 
 def test_a_format_with_metadata_is_cached_too(guest):

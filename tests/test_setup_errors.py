@@ -78,7 +78,7 @@ def test_a_low_memlock_limit_gives_the_need_the_limit_and_the_remedy(guest, driv
     guest.load(driver, "poll_queues=0" if engine == "batch" else "")
     run = f"--engine {engine} -b8k -d128 {FIRST}"
     message = guest.refusal(f"ulimit -l 64; {WITHOUT_IPC_LOCK} ngbench {run}")
-    need = 1024 if driver == "ngpoll" else 2048
+    need = 1024 if engine == "uring_cmd" else 2048
     assert f"register {need // 1024} MiB of buffers: the locked-memory limit is 64 KiB" in message
     assert f"ulimit -l {need}" in message
     guest.eventually(lambda: guest.pinned_pages() == 0, "the pins to go")

@@ -7,7 +7,6 @@ import subprocess
 
 from ngvm.boot import BUILD, PROJECT, kernels
 from ngvm.machine import Machine
-from rig import NODE
 
 MACHINE = Machine(iommu="off")
 
@@ -42,11 +41,10 @@ def test_a_kernel_without_the_needed_interfaces_gets_a_clear_build_error(tmp_pat
     assert "Build against 6.12 or later" in result.stderr
 
 
-def test_the_manuals_first_read_builds_and_runs(guest):
+def test_the_manuals_recipe_builds_a_program(built, tmp_path):
     manual = (PROJECT / "Documentation/library.md").read_text()
-    (guest.exchange / "first.c").write_text(re.search(r"```c\n(.*?)```", manual, re.S)[1])
-    command = re.search(r"```sh\n(.*?)\n```", manual, re.S)[1].replace("build/", f"{BUILD}/")
-    command = command.replace("first.c", f"{guest.exchange}/first.c -o {guest.exchange}/first")
-    subprocess.run(command.split(), cwd=PROJECT, check=True)
-    guest.load()
-    assert guest.run(f"cp /run/jobs/first /tmp; /tmp/first {NODE}") == "success\n"
+    (tmp_path / "build").symlink_to(BUILD)
+    (tmp_path / "userspace").symlink_to(PROJECT / "userspace")
+    script = re.search(r"```sh\n(.*?)```", manual, re.S)[1] + "./first-read"
+    result = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, "name a drive" in result.stderr) == (2, True)

@@ -19,6 +19,10 @@ static inline bool dma_need_unmap(struct device *dev)
 }
 #endif
 
+#ifndef IORING_URING_CMD_MULTISHOT
+#define IORING_URING_CMD_MULTISHOT	0
+#endif
+
 #ifndef HAVE_URING_DONE32
 static inline void io_uring_cmd_done32(struct io_uring_cmd *ioucmd, s32 ret, u64 result,
 				       unsigned int issue_flags)

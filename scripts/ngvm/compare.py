@@ -73,7 +73,9 @@ def measure(kernel: str, iommu: str, window: int) -> dict[Contender, Row]:
             cost,
             cost,
             counter.system_calls(contender.command),
-            counter.empty_poll(contender.engine) if contender.polls and not contender.options else None,
+            counter.empty_poll(contender.engine)
+            if contender.polls and not contender.options
+            else None,
         )
     if iommu != "translate":
         for contender, counter in each_in_its_guest(kernel, "translate", window):

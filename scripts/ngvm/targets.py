@@ -34,7 +34,7 @@ class Targets:
     def __init__(self) -> None:
         self.missed: list[str] = []
         self.table = new_table(
-            f"Targets, EMULATED (QEMU, Linux {kernels()[DEFAULT_KERNEL]} and iommu=pt unless named)",
+            f"Targets, EMULATED (QEMU, Linux {kernels()[DEFAULT_KERNEL]} and iommu=pt by default)",
             "What", "Figures", "Result", "Target", "Met",
         )  # fmt: skip
 
@@ -98,7 +98,9 @@ def standard(targets: Targets) -> None:
         ("1", intree.t_io_uring_depth_1, ours.t_io_uring_depth_1, 2.0),
         (f"128 on {NEWEST_KERNEL}", *on_both_drivers(NEWEST_KERNEL, "pt"), 1.9),
     ):
-        targets.ratio_at_least(f"t/io_uring at depth {depth}: in-tree / ngpoll", theirs, mine, least)
+        targets.ratio_at_least(
+            f"t/io_uring at depth {depth}: in-tree / ngpoll", theirs, mine, least
+        )
     targets.at_most(
         "Doorbell writes per I/O", ours.t_io_uring.doorbells, intree.t_io_uring.doorbells
     )

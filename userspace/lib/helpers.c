@@ -8,6 +8,8 @@
 #define DEALLOCATE	(1U << 2)
 #define EVERY_ZONE	(1U << 8)
 #define COUNT_LISTED	(1U << 16)	/* a report counts the zones in it, and not all there are */
+/* A copy has PRACT once for its reads and once for its writes. */
+#define RENEW_PROTECTION	(1U << 15 | 1U << 29)
 
 static_assert(sizeof(struct nvme_dsm_range) == NGPOLL_DEALLOCATE_RANGE_BYTES, "range size");
 static_assert(sizeof(struct nvme_copy_range) == NGPOLL_COPY_RANGE_BYTES, "range size");
@@ -155,8 +157,8 @@ struct ngpoll_cmd ngpoll_nvm_deallocate(const struct ngpoll_range *ranges, unsig
 	};
 }
 
-struct ngpoll_cmd ngpoll_nvm_copy(const struct ngpoll_range *ranges, unsigned int count,
-				  uint64_t to_lba, void *buffer)
+struct ngpoll_cmd ngpoll_nvm_copy(const struct ngpoll_ns *ns, const struct ngpoll_range *ranges,
+				  unsigned int count, uint64_t to_lba, void *buffer)
 {
 	const char *fault = fault_in_ranges(ranges, count);
 	unsigned int i;
@@ -176,7 +178,8 @@ struct ngpoll_cmd ngpoll_nvm_copy(const struct ngpoll_range *ranges, unsigned in
 		.opcode = nvme_cmd_copy,
 		.cdw10 = to_lba,
 		.cdw11 = to_lba >> 32,
-		.cdw12 = count - 1,
+		.cdw12 = (count - 1) | (ns->info.protection_type ? RENEW_PROTECTION : 0),
+		.cdw14 = to_lba,	/* the reference tag */
 		.data = buffer,
 		.data_bytes = count * NGPOLL_COPY_RANGE_BYTES,
 	};

@@ -28,7 +28,9 @@ static int fail_huge_pages(struct ngpoll_queue *q, int code, size_t bytes)
 int ngpoll_map_memory(struct ngpoll_queue *q, size_t bytes)
 {
 	bool huge = q->flags & NGPOLL_QUEUE_HUGE_PAGES;
-	bool transparent = !huge && q->engine->likes_huge_pages && bytes > (size_t)getpagesize();
+	/* A huge page counts in full against ulimit -l, and helps only I/O of more than a page. */
+	bool transparent = !huge && q->engine->likes_huge_pages &&
+			   q->max_io_bytes > (size_t)getpagesize();
 	int flags = MAP_PRIVATE | MAP_ANONYMOUS | (huge ? MAP_HUGETLB | MAP_HUGE_2MB : 0);
 	void *memory;
 

@@ -344,7 +344,7 @@ static int register_buffer(struct ngpoll_queue *q, struct channel *c, uint32_t n
 	int handle = ioctl(c->fd, NGPOLL_IOCTL_REGISTER, &buffer);
 
 	if (handle < 0)
-		return ngpoll_fail_pin(&q->error, errno, q->buffer_bytes);
+		return ngpoll_fail_pin(&q->error, errno, q->mapped_bytes);
 	c->handle = handle;
 	memcpy(&c->head, &(struct ngpoll_ring_entry) { .buffer = handle, .nsid = nsid },
 	       sizeof(c->head));

@@ -271,8 +271,8 @@ struct ngpoll_cmd ngpoll_nvm_verify(uint64_t lba, uint32_t blocks);
 /* These two write the ranges to @buffer as the drive reads them, in NGPOLL_*_RANGE_BYTES each. */
 struct ngpoll_cmd ngpoll_nvm_deallocate(const struct ngpoll_range *ranges, unsigned int count,
 					void *buffer);
-struct ngpoll_cmd ngpoll_nvm_copy(const struct ngpoll_range *ranges, unsigned int count,
-				  uint64_t to_lba, void *buffer);
+struct ngpoll_cmd ngpoll_nvm_copy(const struct ngpoll_ns *ns, const struct ngpoll_range *ranges,
+				  unsigned int count, uint64_t to_lba, void *buffer);
 
 enum ngpoll_zone_action {
 	NGPOLL_ZONE_CLOSE = 1,

@@ -117,9 +117,9 @@ def deallocate(ranges: Sequence[range], scratch: memoryview) -> Command:
     return built("nvm_deallocate", range_array(ranges), len(ranges), scratch)
 
 
-def copy(ranges: Sequence[range], to_lba: int, scratch: memoryview) -> Command:
+def copy(ns: Namespace, ranges: Sequence[range], to_lba: int, scratch: memoryview) -> Command:
     at_least(scratch, len(ranges) * COPY_RANGE_BYTES)
-    return built("nvm_copy", range_array(ranges), len(ranges), to_lba, scratch)
+    return built("nvm_copy", ns.handle, range_array(ranges), len(ranges), to_lba, scratch)
 
 
 def zone_append(ns: Namespace, zone_lba: int, data: memoryview) -> Command:

@@ -4,6 +4,8 @@
 import ctypes
 import errno
 import operator
+import os
+import weakref
 from ctypes import (
     POINTER,
     Structure,
@@ -126,7 +128,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "nvm_write_zeroes": (RawCommand, POINT, c_uint64, c_uint32),
     "nvm_verify": (RawCommand, c_uint64, c_uint32),
     "nvm_deallocate": (RawCommand, POINT, c_uint, POINT),
-    "nvm_copy": (RawCommand, POINT, c_uint, c_uint64, POINT),
+    "nvm_copy": (RawCommand, POINT, POINT, c_uint, c_uint64, POINT),
     "zns_append": ON_BLOCKS,
     "zns_manage": (RawCommand, c_uint64, c_uint),
     "zns_report": (RawCommand, c_uint64, POINT, c_uint32),
@@ -187,3 +189,15 @@ def status_text(status: int) -> str:
     """Describe a completion's status, with the name that NVMe gives it."""
     text = ctypes.create_string_buffer(256)
     return bytes(call("status_text", status, text, len(text))).decode()
+
+
+def call_when_unused(owner: object, name: str, pointer: int | None, *kept: object) -> None:
+    """Free `pointer` once `owner` has gone. What is `kept` lives until then."""
+    creator = os.getpid()
+
+    def free(*_kept: object) -> None:
+        # A forked child must leave the drive, which it shares, to its parent.
+        if os.getpid() == creator:
+            call(name, pointer)
+
+    weakref.finalize(owner, free, *kept)

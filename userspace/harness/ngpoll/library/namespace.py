@@ -2,7 +2,6 @@
 """An open namespace."""
 
 import os
-import weakref
 from ctypes import byref, c_uint64, c_void_p
 from dataclasses import dataclass, fields
 from enum import IntEnum, IntFlag
@@ -106,7 +105,7 @@ class Namespace:
         flags = OPEN_WRITE * bool(write) | OPEN_BUFFERED * bool(buffered)
         if status := ffi.call("open", name, Engine(engine), flags, byref(handle), byref(error)):
             raise ffi.failure(status, error.text)
-        weakref.finalize(handle, ffi.call, "close", handle.value)
+        ffi.call_when_unused(handle, "close", handle.value)
         self._handle: Handle | None = handle
         self.info = Info.of(ffi.call("info", handle).contents)
 

@@ -1,14 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """A queue and its buffer. Data is always given as a slice of `Queue.buffer`."""
 
-import weakref
 from collections.abc import Sequence
 from ctypes import Array, byref, c_char, c_uint64, c_void_p, sizeof
 from typing import Any, NamedTuple, Self
 
 from . import ffi
 from .commands import Command
-from .namespace import Handle, Namespace
+from .namespace import Namespace
 
 POLLED, REGISTER_BUFFER, REGISTER_FILES, HUGE_PAGES, DEDICATED = 1, 2, 4, 64, 128
 WRITE, READ = 1, 2
@@ -19,11 +18,6 @@ class Completion(NamedTuple):
     status: int
     """0, a positive NVMe status or a negative errno."""
     result: int
-
-
-def destroy(queue: int, _namespaces: list[Handle]) -> None:
-    """The namespaces are passed only so that they are closed after the queue."""
-    ffi.call("queue_destroy", queue)
 
 
 class Queue:
@@ -58,7 +52,7 @@ class Queue:
 
         memory = (c_char * buffer_bytes).from_address(ffi.call("queue_buffer", self._handle))
         # Every slice of the buffer refers to `memory`, so none can outlive it.
-        weakref.finalize(memory, destroy, self._handle.value or 0, handles)
+        ffi.call_when_unused(memory, "queue_destroy", self._handle.value, handles)
         self._memory: Array[c_char] | None = memory
         self._infos = [namespace.info for namespace in namespaces]
         self._completions = (ffi.RawCompletion * depth)()
