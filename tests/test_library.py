@@ -163,7 +163,7 @@ def test_the_fio_engine_writes_verifies_flushes_and_trims(guest, driver, options
     guest.store(0, bytes(SIZE), drive=1)
     verified = "--rw=randwrite --bsrange=4k-128k --size=2m --verify=pattern --verify_pattern=%o"
     before = guest.block_stats(1)
-    with guest.trace("pci_nvme_dsm_deallocate") as trims:
+    with guest.trace("pci_nvme_dsm_deallocate", "pci_nvme_flush_ns") as events:
         report = guest.run(
             f"{FIO} {options} --filename={fio_name(SECOND)} --iodepth=8 --iodepth_batch=4 "
             f"--name=one {verified} --fsync=20 --name=two {verified} --offset=2m "
@@ -175,8 +175,8 @@ def test_the_fio_engine_writes_verifies_flushes_and_trims(guest, driver, options
         assert job["error"] == 0
         assert job["read"]["io_bytes"] == job["write"]["io_bytes"] >= 2 << 20
     assert after["wr_bytes"] - before["wr_bytes"] == sum(j["write"]["io_bytes"] for j in writers)
-    assert after["flush_operations"] > before["flush_operations"]
-    assert len(trims) == trimmer["trim"]["total_ios"] == 16
+    assert any("flush" in event for event in events)
+    assert sum("deallocate" in event for event in events) == trimmer["trim"]["total_ios"] == 16
     assert guest.stored(2 << 20, 8, drive=1) == struct.pack("<Q", 2 << 20)
 
 
