@@ -21,7 +21,7 @@ NODES = {"nvme": "/dev/ng0n1", "ngpoll": "/dev/ng64n1"}
 FIO = (
     "fio --name=cost --thread --rw=randread --bs=512 --norandommap --time_based --runtime=1d "
     "--iodepth=128 --iodepth_batch_submit=32 --iodepth_batch_complete_min=32 "
-    "--iodepth_batch_complete_max=128 --gtod_reduce=1 --hipri=1"
+    "--iodepth_batch_complete_max=128 --gtod_reduce=1"
 )
 NEWEST_KERNEL = "7.3"
 # Each I/O costs the emulator a round trip at depth 1.
@@ -148,7 +148,7 @@ def batch(targets: Targets) -> None:
 
 def fio(targets: Targets) -> None:
     engine = f"{FIO} --ioengine={BUILD}/lib/ngpoll-fio.so --ngpoll_engine"
-    own = f"{FIO} --ioengine=io_uring_cmd --fixedbufs --registerfiles"
+    own = f"{FIO} --ioengine=io_uring_cmd --hipri --fixedbufs --registerfiles"
     for what, driver, command in (
         ("fio's io_uring_cmd, in-tree", "nvme", f"{own} --filename={NODES['nvme']}"),
         ("fio's io_uring_cmd, ngpoll", "ngpoll", f"{own} --filename={NODES['ngpoll']}"),
