@@ -3,7 +3,8 @@ BUILD ?= build
 KDIR ?= /lib/modules/$(shell uname -r)/build
 IN_ROOT := scripts/in-root env PYTHONPATH=scripts
 
-.PHONY: all module tools compare targets profile test test-all lint clean guest-build guest-module
+.PHONY: all module tools compare targets profile test test-all test-sanitized lint clean
+.PHONY: guest-build guest-module
 all: module tools
 
 module:
@@ -22,6 +23,8 @@ test:
 	$(PYTEST) -m 'not slow' $(ARGS)
 test-all:
 	$(PYTEST) --all-kernels $(ARGS)
+test-sanitized:
+	NGPOLL_SANITIZER=1 $(PYTEST) $(ARGS)
 
 lint:
 	$(IN_ROOT) scripts/lint
@@ -37,7 +40,7 @@ guest-build: guest-module
 
 # Kbuild writes beside the sources, so it gets a tree of links to them.
 GUEST_KERNEL ?= $(notdir $(wildcard /lib/modules/6.12.*))
-MODULE_TREE ?= build/guest/module-$(GUEST_KERNEL)
+MODULE_TREE ?= build/guest/module-$(GUEST_KERNEL)$(if $(INJECT),-inject)
 guest-module:
 	mkdir -p $(MODULE_TREE)/module/compat
 	find $(MODULE_TREE) -xtype l -delete

@@ -17,6 +17,7 @@ static int run_admin(struct ngpoll_ctrl *ctrl, const struct nvme_command *sqe, v
 		cmd.offset = offset_in_page(data);
 	}
 	ret = ngpoll_execute(ctrl->admin, &cmd);
+	ret = ngpoll_inject_reply(sqe, ret, &req.result, data, len);
 	if (result)
 		*result = req.result;
 	return ret;
@@ -59,12 +60,41 @@ static int set_feature(struct ngpoll_ctrl *ctrl, u8 feature, u32 value, void *da
 	return run_admin(ctrl, &sqe, data, len, result);
 }
 
+/* With no @bytes, it takes the memory back. */
+int ngpoll_set_host_memory(struct ngpoll_ctrl *ctrl, u64 bytes, dma_addr_t list, u32 nr_entries)
+{
+	struct nvme_command sqe = { .features = {
+		.opcode = nvme_admin_set_features,
+		.fid = cpu_to_le32(NVME_FEAT_HOST_MEM_BUF),
+		.dword11 = cpu_to_le32(bytes ? NVME_HOST_MEM_ENABLE : 0),
+		.dword12 = cpu_to_le32(bytes >> NGPOLL_PAGE_SHIFT),
+		.dword13 = cpu_to_le32(lower_32_bits(list)),
+		.dword14 = cpu_to_le32(upper_32_bits(list)),
+		.dword15 = cpu_to_le32(nr_entries),
+	} };
+
+	return run_admin(ctrl, &sqe, NULL, 0, NULL);
+}
+
+int ngpoll_set_shadow(struct ngpoll_ctrl *ctrl, dma_addr_t values, dma_addr_t events)
+{
+	struct nvme_command sqe = { .dbbuf = {
+		.opcode = nvme_admin_dbbuf,
+		.prp1 = cpu_to_le64(values),
+		.prp2 = cpu_to_le64(events),
+	} };
+
+	return run_admin(ctrl, &sqe, NULL, 0, NULL);
+}
+
 /* Turn on what every reset turns off. The driver can do without each of them. */
 void ngpoll_enable_features(struct ngpoll_ctrl *ctrl)
 {
-	struct nvme_feat_host_behavior *host __free(kfree) = kzalloc(sizeof(*host), GFP_KERNEL);
-	u32 events = le32_to_cpu(ctrl->id->oaes) & NVME_AEN_CFG_NS_ATTR;
+	struct nvme_feat_host_behavior *host __free(kfree) = kzalloc(NGPOLL_PAGE_SIZE, GFP_KERNEL);
+	u32 events = le32_to_cpu(ctrl->id->oaes) & (NVME_AEN_CFG_NS_ATTR | NVME_AEN_CFG_FW_ACT);
 
+	ngpoll_shadow_enable(ctrl);
+	ngpoll_host_memory_enable(ctrl);
 	if (events)
 		set_feature(ctrl, NVME_FEAT_ASYNC_EVENT, events, NULL, 0, NULL);
 	/* Without this, a drive hides the formats with longer protection information. */
@@ -99,6 +129,7 @@ static int delete_ring(struct ngpoll_queue *q, u8 opcode)
 
 int ngpoll_create_hw_queue(struct ngpoll_queue *q)
 {
+	u16 priority = ngpoll_has_quirk(q->ctrl, MEDIUM_PRIORITY) ? NVME_SQ_PRIO_MEDIUM : 0;
 	struct nvme_command cq = { .create_cq = {
 		.opcode = nvme_admin_create_cq,
 		.prp1 = cpu_to_le64(q->cq_addr),
@@ -113,11 +144,12 @@ int ngpoll_create_hw_queue(struct ngpoll_queue *q)
 		.prp1 = cpu_to_le64(q->sq_addr),
 		.sqid = cpu_to_le16(q->id),
 		.qsize = cpu_to_le16(q->depth - 1),
-		.sq_flags = cpu_to_le16(NVME_QUEUE_PHYS_CONTIG),
+		.sq_flags = cpu_to_le16(NVME_QUEUE_PHYS_CONTIG | priority),
 		.cqid = cpu_to_le16(q->id),
 	} };
 	int ret;
 
+	ngpoll_shadow_clear(q);
 	ret = run_admin(q->ctrl, &cq, NULL, 0, NULL);
 	if (ret)
 		return ret;

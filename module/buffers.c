@@ -82,6 +82,14 @@ static bool device_can_take(const struct ngpoll_scatter *scatter, bool sgl)
 				       (sgl && scatter->nr_segments <= NGPOLL_MAX_SGL_DESCRIPTORS));
 }
 
+static bool needs_no_copy(const struct ngpoll_cmd *cmd, const struct ngpoll_scatter *scatter)
+{
+	if (cmd->ns)
+		return device_can_take(scatter, cmd->ns->ctrl->sgl);
+	return device_can_take(scatter, false) &&
+	       !(scatter->sg->offset && ngpoll_has_quirk(cmd->file->ctrl, ALIGNED_ADMIN));
+}
+
 static int take_data(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares, struct iov_iter *iter)
 {
 	struct ngpoll_scatter **scatter = &cmd->req->scatter;
@@ -99,7 +107,7 @@ static int take_data(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares, struc
 	cmd->req->hold = NGPOLL_HOLD_SCATTER;
 	if (cmd->len)
 		ret = gather(scatter, spares, iter, cmd->len, ngpoll_min_list_capacity(cmd));
-	if (ret || (size == cmd->len && device_can_take(*scatter, cmd->ns && cmd->ns->ctrl->sgl)))
+	if (ret || (size == cmd->len && needs_no_copy(cmd, *scatter)))
 		return ret;
 
 	ret = ngpoll_bounce(scatter, spares, size, false);

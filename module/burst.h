@@ -71,6 +71,7 @@ static __always_inline unsigned int ngpoll_burst_reap(struct ngpoll_queue *q,
 	const struct nvme_completion *cqe = &q->cq[q->cq_head];
 	struct ngpoll_slot *slots = q->slots, *free = q->free;
 	unsigned int reaped, mask = q->slot_mask, phase = q->phase;
+	u16 generation = q->generation;
 
 	if (max > 1)
 		max = min_t(u32, max, q->depth - q->cq_head);
@@ -78,11 +79,11 @@ static __always_inline unsigned int ngpoll_burst_reap(struct ngpoll_queue *q,
 		unsigned int id, status = le16_to_cpu(READ_ONCE(cqe->status)) ^ phase;
 		struct ngpoll_slot *slot;
 
-		if (status & 1)
+		if (status & 1 || ngpoll_inject_armed())
 			break;
 		/* The phase tag before the rest of the entry, as in the queue's own reaping. */
 		dma_rmb();
-		id = READ_ONCE(cqe->command_id);
+		id = ngpoll_inject_id(q, cqe);
 		slot = &slots[id & mask];
 		if (unlikely(slot->id != id || slot->req != owner))
 			break;
@@ -90,7 +91,7 @@ static __always_inline unsigned int ngpoll_burst_reap(struct ngpoll_queue *q,
 		prefetch(cqe + L1_CACHE_BYTES / sizeof(*cqe));
 		out = emit(out, slot->map.cookie, status >> 1,
 			   le64_to_cpu(READ_ONCE(cqe->result.u64)));
-		free = ngpoll_slot_free(slot, free);
+		free = ngpoll_slot_free(slot, free, generation);
 	}
 
 	q->free = free;
@@ -103,6 +104,8 @@ static __always_inline unsigned int ngpoll_burst_reap(struct ngpoll_queue *q,
 	} else {
 		WRITE_ONCE(q->cq_head, q->cq_head + reaped);
 	}
+	if (tracepoint_enabled(ngpoll_complete))
+		ngpoll_trace_reaped(q, reaped);
 	return reaped;
 }
 

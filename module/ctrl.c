@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The controller's state machine: bring-up, reset, failure and shutdown. */
+/* The controller's state, its first bring-up and its end. recovery.c has what lies between. */
 #include <linux/slab.h>
 
 #include "premapped.h"
 #include "queue.h"
+#include "trace.h"
 
 #define ADMIN_DEPTH	32
 
@@ -20,14 +21,12 @@ const char *ngpoll_ctrl_state_name(const struct ngpoll_ctrl *ctrl)
 	return names[READ_ONCE(ctrl->state)];
 }
 
-/* Returns false if the controller is already at @state or past it. */
-static bool advance(struct ngpoll_ctrl *ctrl, enum ngpoll_ctrl_state state)
+void ngpoll_ctrl_set_state(struct ngpoll_ctrl *ctrl, enum ngpoll_ctrl_state state)
 {
 	lockdep_assert_held(&ctrl->state_lock);
-	if (ctrl->state >= state)
-		return false;
 	WRITE_ONCE(ctrl->state, state);
-	return true;
+	trace_ngpoll_state(ctrl, ngpoll_ctrl_state_name(ctrl));
+	wake_up_all(&ctrl->changed);
 }
 
 static int start_admin_queue(struct ngpoll_ctrl *ctrl)
@@ -35,10 +34,10 @@ static int start_admin_queue(struct ngpoll_ctrl *ctrl)
 	int ret;
 
 	/* Firmware or a crashed kernel may have left it running, on memory that is ours now. */
-	ret = ngpoll_regs_disable(ctrl);
+	ret = ngpoll_regs_disable(ctrl, false);
 	if (ret)
 		return ret;
-	ret = pci_alloc_irq_vectors(ctrl->pdev, 1, 1, PCI_IRQ_ALL_TYPES);
+	ret = pci_alloc_irq_vectors_affinity(ctrl->pdev, 1, 1, ngpoll_irq_types(ctrl), NULL);
 	if (ret < 0)
 		return ret;
 	ctrl->admin = ngpoll_queue_alloc(ctrl, 0, ADMIN_DEPTH, 0, false);
@@ -52,9 +51,9 @@ static int go_live(struct ngpoll_ctrl *ctrl)
 	ngpoll_enable_features(ctrl);
 
 	guard(mutex)(&ctrl->state_lock);
-	if (ctrl->state >= NGPOLL_CTRL_DELETING)
+	if (ngpoll_ctrl_is_ending(ctrl))
 		return -ENODEV;
-	WRITE_ONCE(ctrl->state, NGPOLL_CTRL_LIVE);
+	ngpoll_ctrl_set_state(ctrl, NGPOLL_CTRL_LIVE);
 	return 0;
 }
 
@@ -71,45 +70,6 @@ int ngpoll_ctrl_start(struct ngpoll_ctrl *ctrl)
 	return ret == -ENODEV ? -EIO : ret;
 }
 
-static int cycle(struct ngpoll_ctrl *ctrl, bool subsystem)
-{
-	struct ngpoll_queue *q;
-	unsigned int i;
-	int ret;
-
-	guard(mutex)(&ctrl->state_lock);
-	if (!advance(ctrl, NGPOLL_CTRL_RESETTING))
-		return -ENODEV;
-	dev_notice(&ctrl->dev, "resetting the %s\n", subsystem ? "subsystem" : "controller");
-	ngpoll_queue_pause(ctrl->admin);
-	if (subsystem)
-		ngpoll_regs_reset_subsystem(ctrl);
-	ret = ngpoll_regs_disable(ctrl);
-	if (ret)
-		return ret;
-
-	ngpoll_regs_stop_dma(ctrl);
-	ngpoll_for_each_io_queue(ctrl, i, q)
-		ngpoll_queue_rewind(q);
-	ngpoll_queue_rewind(ctrl->admin);
-	ret = ngpoll_regs_enable(ctrl);
-	if (!ret)
-		ngpoll_queue_resume(ctrl->admin);
-	return ret;
-}
-
-/* Reset the controller and give it its queues back. The caller has paused the I/O queues. */
-int ngpoll_ctrl_restart(struct ngpoll_ctrl *ctrl, bool subsystem)
-{
-	int ret = cycle(ctrl, subsystem) ?: ngpoll_identify_ctrl(ctrl) ?:
-		  ngpoll_io_queues_recreate(ctrl) ?: go_live(ctrl);
-
-	lockdep_assert_held(&ctrl->scan_lock);
-	if (ret && READ_ONCE(ctrl->state) == NGPOLL_CTRL_RESETTING)
-		ngpoll_ctrl_fail(ctrl);
-	return ret;
-}
-
 static void close_io_queues(struct ngpoll_ctrl *ctrl)
 {
 	struct ngpoll_queue *q;
@@ -124,15 +84,17 @@ static void kill(struct ngpoll_ctrl *ctrl, bool orderly)
 	struct ngpoll_queue *q;
 	unsigned int i;
 
-	guard(mutex)(&ctrl->state_lock);
-	if (!advance(ctrl, NGPOLL_CTRL_DEAD) || !ctrl->admin)
+	if (ctrl->state == NGPOLL_CTRL_DEAD)
+		return;
+	ngpoll_ctrl_set_state(ctrl, NGPOLL_CTRL_DEAD);
+	if (!ctrl->admin)
 		return;
 	close_io_queues(ctrl);
 	ngpoll_queue_close(ctrl->admin);
 
 	/* Even a controller that missed a deadline may still be able to save its cache. */
 	if (ngpoll_regs_shut_down(ctrl) || !orderly)
-		ngpoll_regs_disable(ctrl);
+		ngpoll_regs_disable(ctrl, false);
 	ngpoll_regs_stop_dma(ctrl);
 
 	ngpoll_for_each_io_queue(ctrl, i, q)
@@ -140,10 +102,11 @@ static void kill(struct ngpoll_ctrl *ctrl, bool orderly)
 	ngpoll_queue_cancel(ctrl->admin);
 }
 
-/* Give up on the controller: disable it, and fail every command, present and future. */
+/* Give up: fail every command, present and future. The caller holds the state lock. */
 void ngpoll_ctrl_fail(struct ngpoll_ctrl *ctrl)
 {
-	dev_err(&ctrl->dev, "disabling the controller; bind it again to use the drive\n");
+	if (ctrl->state != NGPOLL_CTRL_DEAD)
+		dev_err(&ctrl->dev, "disabling the controller; bind it again to use the drive\n");
 	kill(ctrl, false);
 }
 
@@ -154,16 +117,26 @@ void ngpoll_ctrl_shut_down(struct ngpoll_ctrl *ctrl)
 	unsigned int i;
 	bool orderly;
 
-	scoped_guard(mutex, &ctrl->state_lock) {
-		orderly = ctrl->state == NGPOLL_CTRL_LIVE && pci_device_is_present(ctrl->pdev);
-		advance(ctrl, NGPOLL_CTRL_DELETING);
-	}
+	ngpoll_recovery_lock_settled(ctrl);
+	orderly = ctrl->state == NGPOLL_CTRL_LIVE && pci_device_is_present(ctrl->pdev);
+	if (orderly)
+		ngpoll_ctrl_set_state(ctrl, NGPOLL_CTRL_DELETING);
+	else
+		kill(ctrl, false);
 	close_io_queues(ctrl);
-	ngpoll_for_each_io_queue(ctrl, i, q)
-		if (!orderly || ngpoll_delete_hw_queue(q))
-			break;
-	kill(ctrl, orderly);
+	mutex_unlock(&ctrl->state_lock);
+
+	if (orderly) {
+		guard(mutex)(&ctrl->hw_queue_lock);
+		ngpoll_for_each_io_queue(ctrl, i, q)
+			if (ngpoll_delete_hw_queue(q))
+				break;
+		ngpoll_host_memory_disable(ctrl);
+	}
+	scoped_guard(mutex, &ctrl->state_lock)
+		kill(ctrl, true);
 	ngpoll_watchdog_stop(ctrl);
+	ngpoll_recovery_stop(ctrl);
 	ngpoll_events_stop(ctrl);
 }
 
@@ -181,6 +154,8 @@ void ngpoll_ctrl_stop(struct ngpoll_ctrl *ctrl)
 		ngpoll_queue_free_rings(q);
 	if (ctrl->admin)
 		ngpoll_queue_free_rings(ctrl->admin);
+	ngpoll_shadow_free(ctrl);
+	ngpoll_host_memory_free(ctrl);
 	pci_free_irq_vectors(ctrl->pdev);
 }
 
@@ -205,7 +180,7 @@ static void release(struct device *dev)
 }
 
 /* The caller owns one reference, on ctrl->dev. */
-struct ngpoll_ctrl *ngpoll_ctrl_alloc(struct pci_dev *pdev, void __iomem *bar)
+struct ngpoll_ctrl *ngpoll_ctrl_alloc(struct pci_dev *pdev, void __iomem *bar, unsigned long quirks)
 {
 	struct ngpoll_ctrl *ctrl = kzalloc_node(sizeof(*ctrl), GFP_KERNEL, dev_to_node(&pdev->dev));
 
@@ -213,12 +188,16 @@ struct ngpoll_ctrl *ngpoll_ctrl_alloc(struct pci_dev *pdev, void __iomem *bar)
 		return NULL;
 	ctrl->pdev = pci_dev_get(pdev);
 	ctrl->bar = bar;
+	ctrl->quirks = quirks;
+	init_waitqueue_head(&ctrl->changed);
+	mutex_init(&ctrl->hw_queue_lock);
 	mutex_init(&ctrl->state_lock);
 	mutex_init(&ctrl->scan_lock);
 	mutex_init(&ctrl->premap_lock);
 	INIT_LIST_HEAD(&ctrl->namespaces);
 	INIT_LIST_HEAD(&ctrl->premapped);
 	ida_init(&ctrl->ns_instances);
+	ngpoll_recovery_init(ctrl);
 	ngpoll_watchdog_init(ctrl);
 	ngpoll_events_init(ctrl);
 	device_initialize(&ctrl->dev);

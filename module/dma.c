@@ -4,6 +4,8 @@
 #include "dma.h"
 
 #define PRPS_PER_PAGE		(NGPOLL_PAGE_SIZE / sizeof(__le64))
+/* Some controllers need this, and it costs the others little. */
+#define MIN_LIST_ALIGNMENT	((size_t)512)
 
 /* The last entry of each full page of a PRP list is spent on the link to the next. */
 static size_t prp_list_len(unsigned int nr_entries)
@@ -20,7 +22,8 @@ size_t ngpoll_list_size(unsigned int nr_pages)
 	size_t prp = prp_list_len(nr_pages << (PAGE_SHIFT - NGPOLL_PAGE_SHIFT));
 	size_t descriptors = min_t(size_t, nr_pages, NGPOLL_MAX_SGL_DESCRIPTORS);
 
-	return roundup_pow_of_two(max(prp, descriptors * sizeof(struct nvme_sgl_desc)));
+	return roundup_pow_of_two(max3(prp, descriptors * sizeof(struct nvme_sgl_desc),
+				       MIN_LIST_ALIGNMENT));
 }
 
 static int map_list(struct device *dev, struct ngpoll_scatter *scatter, size_t len)

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * What may change the namespaces under the driver: some admin commands, a reset
- * and a rescan. A length that was right before a format can be too long after
- * it, so no I/O runs between such a step and the scan that learns what it did.
+ * What may change the namespaces under the driver: some admin commands, new
+ * firmware and a rescan. A length that was right before a format can be too long
+ * after it, so no I/O runs between such a step and the scan that learns what it did.
  */
 #include <linux/bitfield.h>
-#include <linux/delay.h>
+#include <linux/iopoll.h>
 #include <linux/slab.h>
 
 #include "queue.h"
@@ -14,8 +14,7 @@
 #define COMMIT_ACTION		GENMASK(5, 3)
 #define COMMIT_ACTIVATE_NOW	3
 
-/* A reset is often meant to end commands that are stuck, so it waits for them only briefly. */
-#define RESET_PATIENCE	(2 * HZ)
+#define MTFA_UNIT_MS		100
 
 struct deferred_cmd {
 	struct work_struct work;
@@ -53,57 +52,63 @@ static bool activates_firmware_now(const struct nvme_common_command *sqe)
 	       FIELD_GET(COMMIT_ACTION, le32_to_cpu(sqe->cdw10)) == COMMIT_ACTIVATE_NOW;
 }
 
-/* Takes the scan lock. With no limit on @patience, the watchdog bounds the wait. */
-static int pause_io(struct ngpoll_ctrl *ctrl, long patience)
+/* Takes the scan lock. The watchdog bounds the wait for the commands in flight. */
+static int pause_io(struct ngpoll_ctrl *ctrl)
 {
-	struct ngpoll_queue *q;
-	unsigned long start;
-	unsigned int i;
-
 	if (mutex_lock_killable(&ctrl->scan_lock))
 		return -EINTR;
-	ngpoll_for_each_io_queue(ctrl, i, q)
-		ngpoll_queue_pause(q);
-	start = jiffies;
-	ngpoll_for_each_io_queue(ctrl, i, q)
-		while (!ngpoll_queue_reap_idle(q) && jiffies - start < patience)
-			fsleep(USEC_PER_MSEC);
+	ngpoll_io_pause(ctrl, NGPOLL_PAUSE_SCAN, MAX_SCHEDULE_TIMEOUT);
 	return 0;
 }
 
 static void scan_and_resume(struct ngpoll_ctrl *ctrl)
 {
-	struct ngpoll_queue *q;
-	unsigned int i;
-
 	ngpoll_ns_scan(ctrl);
-	ngpoll_for_each_io_queue(ctrl, i, q)
-		ngpoll_queue_resume(q);
+	ngpoll_io_resume(ctrl, NGPOLL_PAUSE_SCAN);
 	mutex_unlock(&ctrl->scan_lock);
 }
 
 int ngpoll_rescan(struct ngpoll_ctrl *ctrl)
 {
-	int ret = pause_io(ctrl, MAX_SCHEDULE_TIMEOUT);
+	int ret = pause_io(ctrl);
 
 	if (!ret)
 		scan_and_resume(ctrl);
 	return ret;
 }
 
-int ngpoll_reset(struct ngpoll_ctrl *ctrl, bool subsystem)
+static bool is_activating(struct ngpoll_ctrl *ctrl)
 {
+	guard(mutex)(&ctrl->state_lock);
+	return ctrl->state == NGPOLL_CTRL_LIVE && ngpoll_regs_status(ctrl) & NVME_CSTS_PP;
+}
+
+/* The controller processes nothing while it changes its firmware, and may differ afterwards. */
+static void meet_new_firmware(struct ngpoll_ctrl *ctrl)
+{
+	unsigned int limit_ms = le16_to_cpu(ctrl->id->mtfa) * MTFA_UNIT_MS ?:
+				READ_ONCE(ngpoll_params.admin_timeout) * MSEC_PER_SEC;
+	bool activating;
 	int ret;
 
-	if (subsystem && !NVME_CAP_NSSRC(ctrl->cap))
-		return -ENOTTY;
-	ret = pause_io(ctrl, RESET_PATIENCE);
-	if (ret)
-		return ret;
-	ret = ngpoll_ctrl_restart(ctrl, subsystem);
-	ngpoll_events_start(ctrl);
+	ret = read_poll_timeout(is_activating, activating, !activating, 100 * USEC_PER_MSEC,
+				(u64)limit_ms * USEC_PER_MSEC, false, ctrl) ?:
+	      ngpoll_identify_ctrl(ctrl);
+	guard(mutex)(&ctrl->state_lock);
+	/* A reset identifies it too. */
+	if (!ret || ret == -EINTR || ctrl->state != NGPOLL_CTRL_LIVE)
+		return;
+	dev_err(&ctrl->dev, "the new firmware did not start (%pe)\n", ERR_PTR(ret));
+	ngpoll_recover(ctrl);
+}
+
+/* For an activation that the controller announces. */
+void ngpoll_follow_activation(struct ngpoll_ctrl *ctrl)
+{
+	if (pause_io(ctrl))
+		return;
+	meet_new_firmware(ctrl);
 	scan_and_resume(ctrl);
-	return ret;
 }
 
 /* Run a user's admin command, and wait for it and for its effects. */
@@ -114,12 +119,12 @@ int ngpoll_execute_admin(struct ngpoll_ctrl *ctrl, struct ngpoll_cmd *cmd)
 	if (!has_effects(ctrl, cmd->sqe.common.opcode))
 		return ngpoll_execute(ctrl->admin, cmd);
 
-	ret = pause_io(ctrl, MAX_SCHEDULE_TIMEOUT);
+	ret = pause_io(ctrl);
 	if (ret)
 		return ret;
 	ret = ngpoll_execute(ctrl->admin, cmd);
-	if (!ret && activates_firmware_now(&cmd->sqe.common) && ngpoll_identify_ctrl(ctrl))
-		ngpoll_ctrl_fail(ctrl);
+	if (!ret && activates_firmware_now(&cmd->sqe.common))
+		meet_new_firmware(ctrl);
 	scan_and_resume(ctrl);
 	return ret;
 }

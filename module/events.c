@@ -13,6 +13,7 @@ static void event_ended(struct ngpoll_request *req)
 	queue_work(ngpoll_admin_wq, &container_of(req, struct ngpoll_events, req)->work);
 }
 
+/* The caller holds the state lock. */
 void ngpoll_events_start(struct ngpoll_ctrl *ctrl)
 {
 	struct ngpoll_cmd cmd = {
@@ -22,14 +23,14 @@ void ngpoll_events_start(struct ngpoll_ctrl *ctrl)
 		.timeout_ms = NGPOLL_NO_TIMEOUT,
 	};
 
-	if (!atomic_xchg(&ctrl->events.posted, 1) && ngpoll_queue_submit(ctrl->admin, &cmd))
-		atomic_set(&ctrl->events.posted, 0);
+	if (ctrl->state == NGPOLL_CTRL_LIVE && !ctrl->events.posted)
+		ctrl->events.posted = !ngpoll_queue_submit(ctrl->admin, &cmd);
 }
 
 /* The controller reports no more events of a kind until its log page has been read. */
 static void rearm(struct ngpoll_ctrl *ctrl, u8 page, u32 len)
 {
-	void *log __free(kfree) = kzalloc(len, GFP_KERNEL);
+	void *log __free(kfree) = kzalloc(NGPOLL_PAGE_SIZE, GFP_KERNEL);
 
 	if (log)
 		ngpoll_get_log(ctrl, page, NVME_NSID_ALL, 0, log, len);
@@ -37,10 +38,10 @@ static void rearm(struct ngpoll_ctrl *ctrl, u8 page, u32 len)
 
 static void handle(struct ngpoll_ctrl *ctrl, u32 event)
 {
-	bool notice = FIELD_GET(EVENT_TYPE, event) == NVME_AER_NOTICE;
+	u8 type = FIELD_GET(EVENT_TYPE, event), info = FIELD_GET(EVENT_INFO, event);
 	char text[sizeof("NVME_AEN=0x12345678")];
 
-	if (notice && FIELD_GET(EVENT_INFO, event) == NVME_AER_NOTICE_NS_CHANGED) {
+	if (type == NVME_AER_NOTICE && info == NVME_AER_NOTICE_NS_CHANGED) {
 		/* First, so that a change during the scan raises another event. */
 		rearm(ctrl, NVME_LOG_CHANGED_NS, NVME_MAX_CHANGED_NAMESPACES * sizeof(__le32));
 		ngpoll_rescan(ctrl);
@@ -49,6 +50,15 @@ static void handle(struct ngpoll_ctrl *ctrl, u32 event)
 	dev_notice_ratelimited(&ctrl->dev, "asynchronous event %#08x\n", event);
 	snprintf(text, sizeof(text), "NVME_AEN=%#08x", event);
 	kobject_uevent_env(&ctrl->dev.kobj, KOBJ_CHANGE, (char *[]) { text, NULL });
+
+	if (type == NVME_AER_NOTICE && info == NVME_AER_NOTICE_FW_ACT_STARTING) {
+		ngpoll_follow_activation(ctrl);
+		rearm(ctrl, NVME_LOG_FW_SLOT, sizeof(struct nvme_fw_slot_info_log));
+	} else if (type == NVME_AER_ERROR && info == NVME_AER_ERROR_PERSIST_INT_ERR) {
+		guard(mutex)(&ctrl->state_lock);
+		if (ctrl->state == NGPOLL_CTRL_LIVE)
+			ngpoll_recover(ctrl);
+	}
 }
 
 static void event_work(struct work_struct *work)
@@ -57,8 +67,9 @@ static void event_work(struct work_struct *work)
 	int status = ctrl->events.req.status;
 
 	if (!status)
-		handle(ctrl, ctrl->events.req.result);
-	atomic_set_release(&ctrl->events.posted, 0);
+		handle(ctrl, ngpoll_inject_event(ctrl->events.req.result));
+	guard(mutex)(&ctrl->state_lock);
+	ctrl->events.posted = false;
 	/* A reset ends the request with an errno. After a refusal, only a reset tries again. */
 	if (status <= 0 || (status & ~NVME_STATUS_DNR) == NVME_SC_ABORT_REQ)
 		ngpoll_events_start(ctrl);
@@ -69,7 +80,7 @@ void ngpoll_events_init(struct ngpoll_ctrl *ctrl)
 	INIT_WORK(&ctrl->events.work, event_work);
 }
 
-/* The admin queue is closed, so the work cannot post again. */
+/* The controller is dead, so the work cannot post again. */
 void ngpoll_events_stop(struct ngpoll_ctrl *ctrl)
 {
 	cancel_work_sync(&ctrl->events.work);

@@ -38,12 +38,17 @@ int ngpoll_identify_ctrl(struct ngpoll_ctrl *ctrl)
 	ret = id ? ngpoll_identify(ctrl, NVME_ID_CNS_CTRL, 0, 0, id) : -ENOMEM;
 	if (ret)
 		return as_errno(ret);
+	/* A drive can be swapped while the machine sleeps. */
+	if (ctrl->max_transfer && memcmp(id->sn, ctrl->id->sn, sizeof(id->sn))) {
+		dev_err(&ctrl->dev, "the serial number has changed\n");
+		return -EIO;
+	}
 	*ctrl->id = *id;
 
 	limit = min_t(size_t, MAX_TRANSFER, dma_opt_mapping_size(&ctrl->pdev->dev));
 	if (id->mdts && id->mdts < ilog2(MAX_TRANSFER) - NGPOLL_PAGE_SHIFT)
 		limit = min_t(size_t, limit, NGPOLL_PAGE_SIZE << id->mdts);
-	sgl = le32_to_cpu(id->sgls) & SGLS_SUPPORTED;
+	sgl = le32_to_cpu(id->sgls) & SGLS_SUPPORTED && !ngpoll_has_quirk(ctrl, NO_SGL);
 	if (!ctrl->max_transfer) {
 		ctrl->max_transfer = limit;
 		ctrl->sgl = sgl && ngpoll_params.use_sgl;
@@ -75,7 +80,8 @@ static int read_descriptors(struct ngpoll_ctrl *ctrl, u32 nsid, struct ngpoll_ns
 	size_t pos;
 	int ret;
 
-	if (ctrl->version < NVME_VS(1, 3, 0) && !has_command_sets)
+	if ((ctrl->version < NVME_VS(1, 3, 0) && !has_command_sets) ||
+	    ngpoll_has_quirk(ctrl, NO_DESCRIPTORS) || ngpoll_has_quirk(ctrl, OLD_IDENTIFY))
 		return 0;
 	ret = ngpoll_identify(ctrl, NVME_ID_CNS_NS_DESC_LIST, nsid, 0, buffer);
 	/* Where there is only one command set, a drive that never gives the list can do without. */
@@ -157,7 +163,9 @@ int ngpoll_identify_ns(struct ngpoll_ctrl *ctrl, u32 nsid, struct ngpoll_ns_info
 
 	memset(info, 0, sizeof(*info));
 	ret = read_descriptors(ctrl, nsid, info, buffer);
-	if (ret || (info->format.csi != NVME_CSI_NVM && info->format.csi != NVME_CSI_ZNS))
-		return ret;
-	return read_block_format(ctrl, nsid, info, buffer);
+	if (!ret && (info->format.csi == NVME_CSI_NVM || info->format.csi == NVME_CSI_ZNS))
+		ret = read_block_format(ctrl, nsid, info, buffer);
+	if (ngpoll_has_quirk(ctrl, BOGUS_IDS))
+		memset(&info->ids, 0, sizeof(info->ids));
+	return ret;
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Sharing out the drive's queues and vectors, and routing each CPU to its queues. */
+#include <linux/delay.h>
 #include <linux/interrupt.h>
 #include <linux/slab.h>
 #include <linux/topology.h>
@@ -22,12 +23,20 @@ struct shares {
 	unsigned int loose_vectors;
 };
 
+unsigned int ngpoll_irq_types(const struct ngpoll_ctrl *ctrl)
+{
+	return PCI_IRQ_ALL_TYPES & ~(ngpoll_has_quirk(ctrl, NO_MSI) ? PCI_IRQ_MSI : 0);
+}
+
 static int spread_vectors(struct ngpoll_ctrl *ctrl, const struct shares *shares, unsigned int min)
 {
 	struct irq_affinity loose_first = { .pre_vectors = shares->loose_vectors };
+	unsigned int max = shares->loose_vectors + shares->irq;
 
-	return pci_alloc_irq_vectors_affinity(ctrl->pdev, min, shares->loose_vectors + shares->irq,
-					      PCI_IRQ_ALL_TYPES | PCI_IRQ_AFFINITY, &loose_first);
+	if (ngpoll_has_quirk(ctrl, SINGLE_VECTOR))
+		max = 1;
+	return pci_alloc_irq_vectors_affinity(ctrl->pdev, min, max,
+					      ngpoll_irq_types(ctrl) | PCI_IRQ_AFFINITY, &loose_first);
 }
 
 /*
@@ -61,6 +70,8 @@ static int add_queue(struct ngpoll_ctrl *ctrl, int vector, bool polled, bool ded
 	struct ngpoll_queue *q;
 	int ret;
 
+	if (ngpoll_has_quirk(ctrl, DEPTH_ONE))
+		depth = NGPOLL_MIN_DEPTH;
 	q = ngpoll_queue_alloc(ctrl, index + 1, depth, vector, polled);
 	if (!q)
 		return -ENOMEM;
@@ -183,17 +194,55 @@ int ngpoll_io_queues_create(struct ngpoll_ctrl *ctrl)
 	return 0;
 }
 
-/* After a reset. Open files and CPUs keep their queues, so the drive must give all of them back. */
+/* After a reset. Files and CPUs keep their queues, so those that the drive withholds are relayed. */
 int ngpoll_io_queues_recreate(struct ngpoll_ctrl *ctrl)
 {
-	int ret = ngpoll_request_queues(ctrl, ctrl->nr_io_queues);
+	int granted = ngpoll_request_queues(ctrl, ctrl->nr_io_queues);
+	unsigned int i, missing = 0;
+	struct ngpoll_queue *q;
+
+	if (granted < 0)
+		return granted;
+	ngpoll_for_each_io_queue(ctrl, i, q) {
+		int ret = i < granted ? ngpoll_create_hw_queue(q) : NVME_SC_QID_INVALID;
+
+		if (ret < 0 || (ret && !i))
+			return ret < 0 ? ret : -EIO;
+		if (ret)
+			ngpoll_queue_pause(q, NGPOLL_PAUSE_RELAYED);
+		else
+			ngpoll_queue_resume(q, NGPOLL_PAUSE_RELAYED);
+		missing += !!ret;
+	}
+	if (missing)
+		dev_warn(&ctrl->dev,
+			 "the drive did not give back %u of its queues; their commands go through queue 1\n",
+			 missing);
+	return 0;
+}
+
+/*
+ * Hold new commands back, and wait up to @patience for those in flight. The
+ * caller holds the scan lock or the state lock, so no queue changes its mode.
+ */
+void ngpoll_io_pause(struct ngpoll_ctrl *ctrl, u8 reason, unsigned long patience)
+{
+	unsigned long start = jiffies;
 	struct ngpoll_queue *q;
 	unsigned int i;
 
-	if (ret < 0)
-		return ret;
 	ngpoll_for_each_io_queue(ctrl, i, q)
-		if (ngpoll_create_hw_queue(q))
-			return -EIO;
-	return 0;
+		ngpoll_queue_pause(q, reason);
+	ngpoll_for_each_io_queue(ctrl, i, q)
+		while (jiffies - start < patience && !ngpoll_queue_reap_idle(q))
+			fsleep(USEC_PER_MSEC);
+}
+
+void ngpoll_io_resume(struct ngpoll_ctrl *ctrl, u8 reason)
+{
+	struct ngpoll_queue *q;
+	unsigned int i;
+
+	ngpoll_for_each_io_queue(ctrl, i, q)
+		ngpoll_queue_resume(q, reason);
 }

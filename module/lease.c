@@ -11,7 +11,8 @@ static struct ngpoll_queue *find_vacant(struct ngpoll_ctrl *ctrl, bool polled)
 
 	ngpoll_for_each_io_queue(ctrl, i, q) {
 		/* Pairs with the release in ngpoll_lease_end(). */
-		if (!q->dedicated || smp_load_acquire(&q->leased))
+		if (!q->dedicated || smp_load_acquire(&q->leased) ||
+		    READ_ONCE(q->pauses) & NGPOLL_PAUSE_RELAYED)
 			continue;
 		if (q->polled == polled)
 			return q;
@@ -28,7 +29,7 @@ static int recreate(struct ngpoll_queue *q, bool polled)
 
 	if (!ret) {
 		guard(mutex)(&ctrl->state_lock);
-		ret = ctrl->state == NGPOLL_CTRL_LIVE ? ngpoll_queue_set_polled(q, polled) : -ENODEV;
+		ret = ctrl->state == NGPOLL_CTRL_LIVE ? ngpoll_queue_set_polled(q, polled) : -EINTR;
 	}
 	ret = ret ?: ngpoll_create_hw_queue(q);
 	return ret > 0 ? -EIO : ret;
@@ -39,9 +40,10 @@ static struct ngpoll_queue *lease_locked(struct ngpoll_file *file, bool polled)
 	struct ngpoll_queue *q;
 	int ret;
 
+	guard(mutex)(&file->ctrl->hw_queue_lock);
 	if (file->leased.polled)
 		return ERR_PTR(-EEXIST);
-	if (READ_ONCE(file->ctrl->state) != NGPOLL_CTRL_LIVE)
+	if (ngpoll_ctrl_is_ending(file->ctrl))
 		return ERR_PTR(-ENODEV);
 	q = find_vacant(file->ctrl, polled);
 	if (!q)
@@ -60,14 +62,20 @@ static struct ngpoll_queue *lease_locked(struct ngpoll_file *file, bool polled)
 
 struct ngpoll_queue *ngpoll_lease(struct ngpoll_file *file, unsigned long flags)
 {
+	struct ngpoll_ctrl *ctrl = file->ctrl;
 	struct ngpoll_queue *q;
 
 	if (flags & ~NGPOLL_LEASE_INTERRUPTS)
 		return ERR_PTR(-EINVAL);
-	if (mutex_lock_killable(&file->ctrl->scan_lock))
-		return ERR_PTR(-EINTR);
-	q = lease_locked(file, !(flags & NGPOLL_LEASE_INTERRUPTS));
-	mutex_unlock(&file->ctrl->scan_lock);
+	/* A reset ends the commands that recreate a queue. */
+	do {
+		if (wait_event_killable(ctrl->changed,
+					READ_ONCE(ctrl->state) != NGPOLL_CTRL_RESETTING) ||
+		    mutex_lock_killable(&ctrl->scan_lock))
+			return ERR_PTR(-EINTR);
+		q = lease_locked(file, !(flags & NGPOLL_LEASE_INTERRUPTS));
+		mutex_unlock(&ctrl->scan_lock);
+	} while (q == ERR_PTR(-EINTR));
 	return q;
 }
 

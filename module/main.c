@@ -9,10 +9,12 @@
 #define MAX_TIMEOUT_SECONDS	86400
 #define MAX_FIRST_INSTANCE	999999
 #define MAX_MAP_CACHE_MB	65536
+#define MAX_HOST_MEMORY_MB	16384
 
 struct ngpoll_params ngpoll_params = {
 	.poll_queues = 1,
 	.dedicated_queues = 4,
+	.max_host_mem_size_mb = 128,
 	.io_queue_depth = 1024,
 	.io_timeout = 30,
 	.admin_timeout = 60,
@@ -20,7 +22,7 @@ struct ngpoll_params ngpoll_params = {
 	.use_sgl = true,
 };
 
-struct workqueue_struct *ngpoll_watchdog_wq, *ngpoll_admin_wq;
+struct workqueue_struct *ngpoll_watchdog_wq, *ngpoll_recovery_wq, *ngpoll_admin_wq;
 
 static int set_in_range(const char *text, const struct kernel_param *param, unsigned int min,
 			unsigned int max)
@@ -46,6 +48,8 @@ MODULE_PARM_DESC(dedicated_queues, "Queues that each drive keeps for leasing (de
 RANGED_PARAM(map_cache_mb, 0, MAX_MAP_CACHE_MB, 0644);
 MODULE_PARM_DESC(map_cache_mb,
 		 "MiB of registered buffers that each open file keeps IOMMU-mapped (default 0: off)");
+RANGED_PARAM(max_host_mem_size_mb, 0, MAX_HOST_MEMORY_MB, 0644);
+MODULE_PARM_DESC(max_host_mem_size_mb, "MiB that a drive without DRAM may borrow (default 128)");
 RANGED_PARAM(io_queue_depth, NGPOLL_MIN_DEPTH, NGPOLL_MAX_DEPTH, 0644);
 MODULE_PARM_DESC(io_queue_depth, "Entries in each I/O queue, 2 to 4096 (default 1024)");
 RANGED_PARAM(io_timeout, 1, MAX_TIMEOUT_SECONDS, 0644);
@@ -56,6 +60,8 @@ RANGED_PARAM(first_instance, 0, MAX_FIRST_INSTANCE, 0444);
 MODULE_PARM_DESC(first_instance, "The lowest X in /dev/nvmeX and /dev/ngXnY (default 64)");
 module_param_named(use_sgl, ngpoll_params.use_sgl, bool, 0644);
 MODULE_PARM_DESC(use_sgl, "Prefer SGLs to PRPs where the drive has them (default Y)");
+module_param_cb(quirks, &ngpoll_quirks_ops, &ngpoll_extra_quirks, 0644);
+MODULE_PARM_DESC(quirks, "VENDOR:DEVICE:QUIRK[:QUIRK...], comma-separated; ^QUIRK takes one away");
 module_param_named(devices, ngpoll_params.devices, charp, 0444);
 MODULE_PARM_DESC(devices,
 		 "PCI addresses to bind, comma-separated (default: the drives without a driver)");
@@ -71,12 +77,16 @@ static int __init ngpoll_init(void)
 	ngpoll_watchdog_wq = alloc_workqueue("ngpoll-watchdog", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	if (!ngpoll_watchdog_wq)
 		goto free_binding;
+	ngpoll_recovery_wq = alloc_workqueue("ngpoll-recovery", WQ_UNBOUND, 0);
+	if (!ngpoll_recovery_wq)
+		goto free_watchdog_wq;
 	ngpoll_admin_wq = alloc_workqueue("ngpoll-admin", WQ_UNBOUND, 0);
 	if (!ngpoll_admin_wq)
-		goto free_watchdog_wq;
+		goto free_recovery_wq;
 	ret = ngpoll_nodes_init();
 	if (ret)
 		goto free_admin_wq;
+	ngpoll_debugfs_init();
 	ret = pci_register_driver(&ngpoll_pci_driver);
 	if (ret)
 		goto free_nodes;
@@ -84,9 +94,12 @@ static int __init ngpoll_init(void)
 	return 0;
 
 free_nodes:
+	ngpoll_debugfs_exit();
 	ngpoll_nodes_exit();
 free_admin_wq:
 	destroy_workqueue(ngpoll_admin_wq);
+free_recovery_wq:
+	destroy_workqueue(ngpoll_recovery_wq);
 free_watchdog_wq:
 	destroy_workqueue(ngpoll_watchdog_wq);
 free_binding:
@@ -97,8 +110,10 @@ free_binding:
 static void __exit ngpoll_exit(void)
 {
 	pci_unregister_driver(&ngpoll_pci_driver);
+	ngpoll_debugfs_exit();
 	ngpoll_nodes_exit();
 	destroy_workqueue(ngpoll_admin_wq);
+	destroy_workqueue(ngpoll_recovery_wq);
 	destroy_workqueue(ngpoll_watchdog_wq);
 	ngpoll_binding_exit();
 }

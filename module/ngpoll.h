@@ -11,16 +11,20 @@
 #include <linux/uuid.h>
 #include <linux/workqueue.h>
 
+#include "inject.h"
+#include "quirks.h"
 #include "request.h"
 
 struct ngpoll_cache;
 struct ngpoll_cmd;
+struct ngpoll_host_memory;
 struct ngpoll_queue;
 
 struct ngpoll_params {
 	unsigned int poll_queues;
 	unsigned int dedicated_queues;
 	unsigned int map_cache_mb;
+	unsigned int max_host_mem_size_mb;
 	unsigned int io_queue_depth;
 	unsigned int io_timeout;
 	unsigned int admin_timeout;
@@ -30,8 +34,8 @@ struct ngpoll_params {
 };
 
 extern struct ngpoll_params ngpoll_params;
-/* The watchdogs have one to themselves, since all that runs on the other waits for commands. */
-extern struct workqueue_struct *ngpoll_watchdog_wq, *ngpoll_admin_wq;
+/* Work on each of these may wait for work on those before it, so they are kept apart. */
+extern struct workqueue_struct *ngpoll_watchdog_wq, *ngpoll_recovery_wq, *ngpoll_admin_wq;
 
 enum ngpoll_ctrl_state {
 	NGPOLL_CTRL_NEW,	/* probe is bringing it up */
@@ -50,12 +54,42 @@ struct ngpoll_route {
 struct ngpoll_events {
 	struct ngpoll_request req;
 	struct work_struct work;
-	atomic_t posted;	/* from submission until its work is done */
+	bool posted;		/* from submission until its work is done; under the state lock */
+};
+
+#define NGPOLL_MAX_ABORTS	4
+
+struct ngpoll_watchdog {
+	struct delayed_work work;
+	unsigned long last_round;
+	struct ngpoll_abort {
+		struct ngpoll_request req;
+		bool busy;
+	} aborts[NGPOLL_MAX_ABORTS];
+};
+
+/* Somebody else has the device. */
+enum ngpoll_held_for {
+	NGPOLL_HELD_FOR_SLEEP = BIT(0),
+	NGPOLL_HELD_FOR_FUNCTION_RESET = BIT(1),
+	NGPOLL_HELD_FOR_LINK = BIT(2),
+};
+
+/* Under the state lock. */
+struct ngpoll_recovery {
+	struct work_struct bring_up, finish;
+	unsigned long halts;
+	unsigned long recovered;	/* @halts when I/O last went on */
+	unsigned int strikes;		/* faults since then */
+	unsigned int holds;		/* NGPOLL_HELD_FOR_* */
+	unsigned long link_lost;
 };
 
 /*
  * A controller outlives its binding for as long as a file is open, and so do
  * its queue structures. Only the device's resources go at removal.
+ *
+ * The locks are taken in the order scan, hw_queue, state, and then a queue's.
  */
 struct ngpoll_ctrl {
 	struct ngpoll_route *routes;	/* indexed by CPU */
@@ -64,6 +98,7 @@ struct ngpoll_ctrl {
 
 	struct pci_dev *pdev;
 	void __iomem *bar;
+	unsigned long quirks;
 	u64 cap;
 	u32 cc;
 	u32 version;
@@ -72,13 +107,19 @@ struct ngpoll_ctrl {
 
 	struct mutex state_lock;	/* and the registers; never held across a command */
 	enum ngpoll_ctrl_state state;
+	wait_queue_head_t changed;
+	struct ngpoll_recovery recovery;
 
+	struct mutex hw_queue_lock;	/* creating and deleting queues on a running controller */
 	struct ngpoll_queue *admin;
 	struct ngpoll_queue **io_queues;
 	unsigned int nr_io_queues;	/* grows during probe, while the watchdog reads it */
 	unsigned int nr_poll_queues;	/* shared ones */
 	unsigned int nr_dedicated_queues;
-	struct delayed_work watchdog;
+	void *shadow;
+	dma_addr_t shadow_addr;
+	struct ngpoll_host_memory *host_memory;
+	struct ngpoll_watchdog watchdog;
 	struct ngpoll_events events;
 	void *counter_directories;
 
@@ -93,6 +134,11 @@ struct ngpoll_ctrl {
 	struct cdev cdev;
 	struct device dev;
 };
+
+static inline bool ngpoll_ctrl_is_ending(const struct ngpoll_ctrl *ctrl)
+{
+	return READ_ONCE(ctrl->state) >= NGPOLL_CTRL_DELETING;
+}
 
 #define NGPOLL_FORMAT_BLOCKS	BIT(0)	/* a block command set, with a usable LBA format */
 #define NGPOLL_FORMAT_SEPARATE	BIT(1)	/* the metadata has a buffer of its own */
@@ -179,6 +225,8 @@ static inline struct ngpoll_queue *ngpoll_irq_queue(const struct ngpoll_file *fi
 int ngpoll_identify(struct ngpoll_ctrl *ctrl, u8 cns, u32 nsid, u8 csi, void *data);
 int ngpoll_get_log(struct ngpoll_ctrl *ctrl, u8 page, u32 nsid, u8 csi, void *data, u32 len);
 void ngpoll_enable_features(struct ngpoll_ctrl *ctrl);
+int ngpoll_set_host_memory(struct ngpoll_ctrl *ctrl, u64 bytes, dma_addr_t list, u32 nr_entries);
+int ngpoll_set_shadow(struct ngpoll_ctrl *ctrl, dma_addr_t values, dma_addr_t events);
 int ngpoll_request_queues(struct ngpoll_ctrl *ctrl, unsigned int count);
 int ngpoll_create_hw_queue(struct ngpoll_queue *q);
 int ngpoll_delete_hw_queue(struct ngpoll_queue *q);
@@ -198,24 +246,35 @@ void ngpoll_cache_look_up(struct ngpoll_cache *cache, struct ngpoll_cmd *cmd, un
 int ngpoll_counters_attach(struct ngpoll_ctrl *ctrl);
 
 /* ctrl.c */
-struct ngpoll_ctrl *ngpoll_ctrl_alloc(struct pci_dev *pdev, void __iomem *bar);
+struct ngpoll_ctrl *ngpoll_ctrl_alloc(struct pci_dev *pdev, void __iomem *bar, unsigned long quirks);
 int ngpoll_ctrl_start(struct ngpoll_ctrl *ctrl);
-int ngpoll_ctrl_restart(struct ngpoll_ctrl *ctrl, bool subsystem);
+void ngpoll_ctrl_set_state(struct ngpoll_ctrl *ctrl, enum ngpoll_ctrl_state state);
 void ngpoll_ctrl_fail(struct ngpoll_ctrl *ctrl);
 void ngpoll_ctrl_shut_down(struct ngpoll_ctrl *ctrl);
 void ngpoll_ctrl_stop(struct ngpoll_ctrl *ctrl);
 const char *ngpoll_ctrl_state_name(const struct ngpoll_ctrl *ctrl);
 
+/* debugfs.c */
+void ngpoll_debugfs_init(void);
+void ngpoll_debugfs_exit(void);
+void ngpoll_debugfs_add(struct ngpoll_ctrl *ctrl);
+void ngpoll_debugfs_del(struct ngpoll_ctrl *ctrl);
+
 /* effects.c */
 int ngpoll_execute_admin(struct ngpoll_ctrl *ctrl, struct ngpoll_cmd *cmd);
 int ngpoll_submit_admin(struct ngpoll_ctrl *ctrl, struct ngpoll_cmd *cmd);
 int ngpoll_rescan(struct ngpoll_ctrl *ctrl);
-int ngpoll_reset(struct ngpoll_ctrl *ctrl, bool subsystem);
+void ngpoll_follow_activation(struct ngpoll_ctrl *ctrl);
 
 /* events.c */
 void ngpoll_events_init(struct ngpoll_ctrl *ctrl);
 void ngpoll_events_start(struct ngpoll_ctrl *ctrl);
 void ngpoll_events_stop(struct ngpoll_ctrl *ctrl);
+
+/* host_memory.c */
+void ngpoll_host_memory_enable(struct ngpoll_ctrl *ctrl);
+void ngpoll_host_memory_disable(struct ngpoll_ctrl *ctrl);
+void ngpoll_host_memory_free(struct ngpoll_ctrl *ctrl);
 
 /* identify.c */
 int ngpoll_identify_ctrl(struct ngpoll_ctrl *ctrl);
@@ -226,6 +285,9 @@ int ngpoll_identify_ns(struct ngpoll_ctrl *ctrl, u32 nsid, struct ngpoll_ns_info
 /* io_queues.c */
 int ngpoll_io_queues_create(struct ngpoll_ctrl *ctrl);
 int ngpoll_io_queues_recreate(struct ngpoll_ctrl *ctrl);
+unsigned int ngpoll_irq_types(const struct ngpoll_ctrl *ctrl);
+void ngpoll_io_pause(struct ngpoll_ctrl *ctrl, u8 reason, unsigned long patience);
+void ngpoll_io_resume(struct ngpoll_ctrl *ctrl, u8 reason);
 
 /* ioctl.c */
 long ngpoll_ctrl_ioctl(struct file *filp, unsigned int request, unsigned long arg);
@@ -253,16 +315,33 @@ void ngpoll_ns_remove_all(struct ngpoll_ctrl *ctrl);
 /* pci.c */
 extern struct pci_driver ngpoll_pci_driver;
 
-/* regs.c; only ctrl.c calls these */
+/* recovery.c */
+void ngpoll_recovery_init(struct ngpoll_ctrl *ctrl);
+void ngpoll_recovery_stop(struct ngpoll_ctrl *ctrl);
+void ngpoll_recover(struct ngpoll_ctrl *ctrl);
+int ngpoll_reset(struct ngpoll_ctrl *ctrl, bool subsystem);
+void ngpoll_recovery_lock_settled(struct ngpoll_ctrl *ctrl);
+void ngpoll_recovery_hold(struct ngpoll_ctrl *ctrl, enum ngpoll_held_for reason);
+void ngpoll_recovery_link_lost(struct ngpoll_ctrl *ctrl);
+void ngpoll_recovery_release(struct ngpoll_ctrl *ctrl, enum ngpoll_held_for reason);
+
+/* regs.c; once the watchdog runs, these need the state lock */
+u32 ngpoll_regs_status(const struct ngpoll_ctrl *ctrl);
 int ngpoll_regs_probe(struct ngpoll_ctrl *ctrl);
 int ngpoll_regs_enable(struct ngpoll_ctrl *ctrl);
-int ngpoll_regs_disable(struct ngpoll_ctrl *ctrl);
+int ngpoll_regs_disable(struct ngpoll_ctrl *ctrl, bool reset_function);
 int ngpoll_regs_shut_down(struct ngpoll_ctrl *ctrl);
 void ngpoll_regs_reset_subsystem(struct ngpoll_ctrl *ctrl);
 void ngpoll_regs_stop_dma(struct ngpoll_ctrl *ctrl);
 
 /* ring.c */
 int ngpoll_ring_setup(struct file *node, void __user *argp);
+
+/* shadow.c */
+void ngpoll_shadow_enable(struct ngpoll_ctrl *ctrl);
+void ngpoll_shadow_clear(struct ngpoll_queue *q);
+void ngpoll_shadow_ring(struct ngpoll_queue *q, u32 __iomem *doorbell, u16 value);
+void ngpoll_shadow_free(struct ngpoll_ctrl *ctrl);
 
 /* sync.c */
 int ngpoll_execute(struct ngpoll_queue *q, struct ngpoll_cmd *cmd);

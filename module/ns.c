@@ -5,6 +5,8 @@
 #include "policy.h"
 
 #define IDS_PER_LIST	(NVME_IDENTIFY_DATA_SIZE / sizeof(__le32))
+/* Or a drive that lies could keep a scan going for days. */
+#define MAX_NAMESPACES	4096
 
 static void release(struct device *dev)
 {
@@ -101,9 +103,9 @@ static int scan_one(struct ngpoll_ctrl *ctrl, u32 nsid, struct list_head *old, v
 		remove(ns);
 		return add(ctrl, nsid, &info, buffer);
 	}
-	if (ret)
+	if (ret && ret != -EINTR)
 		refuse_io(ns);
-	else
+	else if (!ret)
 		update(ns, &info, buffer);
 	list_move_tail(&ns->node, &ctrl->namespaces);
 	return ret;
@@ -133,7 +135,7 @@ static int scan_all(struct ngpoll_ctrl *ctrl, struct list_head *old)
 	__le32 *list __free(kfree) = kzalloc(NVME_IDENTIFY_DATA_SIZE, GFP_KERNEL);
 	void *buffer __free(kfree) = kzalloc(NVME_IDENTIFY_DATA_SIZE, GFP_KERNEL);
 	int ret, failure = 0;
-	u32 i, last = 0;
+	u32 i, last = 0, seen = 0;
 
 	if (!list || !buffer)
 		return -ENOMEM;
@@ -145,11 +147,14 @@ static int scan_all(struct ngpoll_ctrl *ctrl, struct list_head *old)
 			u32 nsid = le32_to_cpu(list[i]);
 
 			/* The list ascends and ends with 0. */
-			if (nsid <= last) {
+			if (nsid <= last || nsid == NVME_NSID_ALL) {
 				remove_list(old);
 				return failure;
 			}
-			failure = scan_one(ctrl, nsid, old, buffer) ?: failure;
+			ret = ++seen > MAX_NAMESPACES ? -E2BIG : scan_one(ctrl, nsid, old, buffer);
+			if (ret == -EINTR || ret == -E2BIG)
+				return ret;
+			failure = ret ?: failure;
 			last = nsid;
 		}
 	}
@@ -165,8 +170,11 @@ void ngpoll_ns_scan(struct ngpoll_ctrl *ctrl)
 	lockdep_assert_held(&ctrl->scan_lock);
 	list_splice_init(&ctrl->namespaces, &old);
 	ret = scan_all(ctrl, &old);
-	if (!ret)
+	/* A reset has come between. It keeps I/O paused until it has made a scan of its own. */
+	if (!ret || ret == -EINTR) {
+		list_splice_tail(&old, &ctrl->namespaces);
 		return;
+	}
 
 	/* Their formats may have changed, so they take no I/O. A later scan can bring them back. */
 	list_for_each_entry(ns, &old, node)

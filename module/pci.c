@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The PCI driver: taking a device, and giving it back. */
+/* The PCI driver: taking a device, lending it to the PCI core, and giving it back. */
 #include "cmd.h"
 
 #define MUST_BE_CLAIMED	1
@@ -12,12 +12,13 @@ static const struct pci_device_id ids[] = {
 };
 
 /* Managed resources are released after remove(), when nothing touches the device any more. */
-static void __iomem *take_device(struct pci_dev *pdev)
+static void __iomem *take_device(struct pci_dev *pdev, unsigned long quirks)
 {
+	u64 mask = quirks & BIT(NGPOLL_QUIRK_DMA_48_BITS) ? DMA_BIT_MASK(48) : DMA_BIT_MASK(64);
 	struct device *dev = &pdev->dev;
 	int ret;
 
-	ret = pcim_enable_device(pdev) ?: dma_set_mask_and_coherent(dev, DMA_BIT_MASK(64));
+	ret = pcim_enable_device(pdev) ?: dma_set_mask_and_coherent(dev, mask);
 	if (ret)
 		return IOMEM_ERR_PTR(ret);
 	/* A bounce buffer must keep the offset in the page, or PRPs could not describe it. */
@@ -29,6 +30,7 @@ static void __iomem *take_device(struct pci_dev *pdev)
 static int probe(struct pci_dev *pdev, const struct pci_device_id *id)
 {
 	struct ngpoll_ctrl *ctrl;
+	unsigned long quirks;
 	void __iomem *bar;
 	int ret;
 
@@ -36,11 +38,17 @@ static int probe(struct pci_dev *pdev, const struct pci_device_id *id)
 		return -ENODEV;
 	if (pdev->class != PCI_CLASS_STORAGE_EXPRESS || pci_resource_len(pdev, 0) < NVME_REG_DBS)
 		return dev_err_probe(&pdev->dev, -ENXIO, "not an NVMe controller\n");
+	ret = ngpoll_quirks_of(pdev, &quirks);
+	if (ret)
+		return ret;
+	if (quirks & BIT(NGPOLL_QUIRK_UNSUPPORTED))
+		return dev_err_probe(&pdev->dev, -EOPNOTSUPP,
+				     "its queues are not standard NVMe; use the in-tree driver\n");
 
-	bar = take_device(pdev);
+	bar = take_device(pdev, quirks);
 	if (IS_ERR(bar))
 		return PTR_ERR(bar);
-	ctrl = ngpoll_ctrl_alloc(pdev, bar);
+	ctrl = ngpoll_ctrl_alloc(pdev, bar, quirks);
 	if (!ctrl)
 		return -ENOMEM;
 	ret = ngpoll_ctrl_node_name(ctrl);
@@ -56,9 +64,10 @@ static int probe(struct pci_dev *pdev, const struct pci_device_id *id)
 		 pci_name(pdev),
 		 ctrl->nr_io_queues - ctrl->nr_poll_queues - ctrl->nr_dedicated_queues,
 		 ctrl->nr_poll_queues, ctrl->nr_dedicated_queues, ctrl->max_transfer >> 10);
-	scoped_guard(mutex, &ctrl->scan_lock)
-		ngpoll_ns_scan(ctrl);
-	ngpoll_events_start(ctrl);
+	ngpoll_debugfs_add(ctrl);
+	ngpoll_rescan(ctrl);
+	scoped_guard(mutex, &ctrl->state_lock)
+		ngpoll_events_start(ctrl);
 	return 0;
 
 stop:
@@ -74,6 +83,7 @@ static void remove(struct pci_dev *pdev)
 	struct ngpoll_ctrl *ctrl = pci_get_drvdata(pdev);
 
 	ngpoll_ctrl_stop(ctrl);
+	ngpoll_debugfs_del(ctrl);
 	ngpoll_ns_remove_all(ctrl);
 	ngpoll_ctrl_node_del(ctrl);
 	ngpoll_ctrl_node_unname(ctrl);
@@ -85,14 +95,67 @@ static void shutdown(struct pci_dev *pdev)
 	ngpoll_ctrl_shut_down(pci_get_drvdata(pdev));
 }
 
-/* The controller would lose its queues, and possibly its cache, without being told. */
-static int refuse_suspend(struct device *dev)
+static int suspend(struct device *dev)
 {
-	dev_err(dev, "cannot suspend; move the drive to the in-tree driver first\n");
-	return -EBUSY;
+	ngpoll_recovery_hold(dev_get_drvdata(dev), NGPOLL_HELD_FOR_SLEEP);
+	return 0;
 }
 
-static DEFINE_SIMPLE_DEV_PM_OPS(pm_ops, refuse_suspend, NULL);
+static int resume(struct device *dev)
+{
+	ngpoll_recovery_release(dev_get_drvdata(dev), NGPOLL_HELD_FOR_SLEEP);
+	return 0;
+}
+
+static DEFINE_SIMPLE_DEV_PM_OPS(pm_ops, suspend, resume);
+
+static void reset_prepare(struct pci_dev *pdev)
+{
+	ngpoll_recovery_hold(pci_get_drvdata(pdev), NGPOLL_HELD_FOR_FUNCTION_RESET);
+}
+
+static void reset_done(struct pci_dev *pdev)
+{
+	ngpoll_recovery_release(pci_get_drvdata(pdev), NGPOLL_HELD_FOR_FUNCTION_RESET);
+}
+
+static pci_ers_result_t error_detected(struct pci_dev *pdev, pci_channel_state_t state)
+{
+	struct ngpoll_ctrl *ctrl = pci_get_drvdata(pdev);
+
+	/* If it cost a command, the watchdog will find out. */
+	if (state == pci_channel_io_normal)
+		return PCI_ERS_RESULT_CAN_RECOVER;
+	if (state == pci_channel_io_frozen) {
+		dev_warn(&ctrl->dev, "a PCIe error has frozen the link; waiting for its reset\n");
+		ngpoll_recovery_link_lost(ctrl);
+		return PCI_ERS_RESULT_NEED_RESET;
+	}
+	guard(mutex)(&ctrl->state_lock);
+	ngpoll_ctrl_fail(ctrl);
+	return PCI_ERS_RESULT_DISCONNECT;
+}
+
+/* Another function's driver may have asked for the reset, so we may not be expecting it. */
+static pci_ers_result_t slot_reset(struct pci_dev *pdev)
+{
+	ngpoll_recovery_link_lost(pci_get_drvdata(pdev));
+	pci_restore_state(pdev);
+	return PCI_ERS_RESULT_RECOVERED;
+}
+
+static void error_resume(struct pci_dev *pdev)
+{
+	ngpoll_recovery_release(pci_get_drvdata(pdev), NGPOLL_HELD_FOR_LINK);
+}
+
+static const struct pci_error_handlers error_handlers = {
+	.reset_prepare = reset_prepare,
+	.reset_done = reset_done,
+	.error_detected = error_detected,
+	.slot_reset = slot_reset,
+	.resume = error_resume,
+};
 
 struct pci_driver ngpoll_pci_driver = {
 	.name = KBUILD_MODNAME,
@@ -100,5 +163,6 @@ struct pci_driver ngpoll_pci_driver = {
 	.probe = probe,
 	.remove = remove,
 	.shutdown = shutdown,
+	.err_handler = &error_handlers,
 	.driver.pm = pm_sleep_ptr(&pm_ops),
 };

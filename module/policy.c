@@ -96,7 +96,7 @@ static bool is_drivers_command(const struct nvme_common_command *sqe)
 	}
 }
 
-/* A missed deadline disables the controller, so only an administrator may shorten one. */
+/* A missed deadline can reset the controller, so only an administrator may shorten one. */
 static void settle_timeout(struct ngpoll_cmd *cmd)
 {
 	u32 seconds = cmd->ns ? READ_ONCE(ngpoll_params.io_timeout) :

@@ -142,7 +142,7 @@ static int map(struct ngpoll_premapped *buf)
 		return ret;
 
 	guard(mutex)(&ctrl->premap_lock);
-	if (READ_ONCE(ctrl->state) >= NGPOLL_CTRL_DELETING)
+	if (ngpoll_ctrl_is_ending(ctrl))
 		return -ENODEV;
 	/* There is such a limit where the kernel bounces, and its pool is small and shared. */
 	if (dma_max_mapping_size(dev) != SIZE_MAX)

@@ -12,11 +12,6 @@
 /* Preemption does not flush a plug, so this bounds what a preempted task holds back. */
 #define MAX_BATCH	32
 
-struct backlog_entry {
-	struct list_head node;
-	struct ngpoll_cmd cmd;
-};
-
 static_assert(sizeof(struct nvme_command) == 64 && sizeof(struct nvme_completion) == 16);
 static_assert(offsetofend(struct ngpoll_slot, id) <= 64);
 /* Lock debugging makes the lock alone larger than a cache line. */
@@ -74,6 +69,7 @@ static __always_inline int post(struct ngpoll_queue *q, struct ngpoll_cmd *cmd)
 	slot->req = cmd->req;
 	slot->end = cmd->end;
 	slot->poller = cmd->poller;
+	slot->opcode = cmd->sqe.common.opcode;
 	slot->clock = (struct ngpoll_slot_clock) { .timeout_ms = cmd->timeout_ms };
 
 	if (++q->sq_tail == q->depth)
@@ -87,10 +83,10 @@ static __always_inline int post(struct ngpoll_queue *q, struct ngpoll_cmd *cmd)
 static bool worth_waiting(const struct ngpoll_queue *q, int err)
 {
 	/* The admin queue's event request does not count: it may never complete. */
-	return err == -ENOMEM && q->in_flight > (q->id ? 0 : 1);
+	return err == -ENOMEM && !q->pauses && q->in_flight > (q->id ? 0 : 1);
 }
 
-static void leave_backlog(struct backlog_entry *entry, int status)
+static void leave_backlog(struct ngpoll_waiting *entry, int status)
 {
 	struct ngpoll_cmd *cmd = &entry->cmd;
 
@@ -108,25 +104,29 @@ static void leave_backlog(struct backlog_entry *entry, int status)
 
 static noinline void run_backlog(struct ngpoll_queue *q)
 {
-	struct backlog_entry *entry, *next;
+	struct ngpoll_waiting *entry, *next;
 
 	list_for_each_entry_safe(entry, next, &q->backlog, node) {
 		int ret;
 
-		if (!q->free)
+		if (!q->free || (q->pauses && entry->cmd.file))
 			break;
 		ret = post(q, &entry->cmd);
 		if (worth_waiting(q, ret))
 			break;
 		leave_backlog(entry, ret);
 	}
-	WRITE_ONCE(q->state, list_empty(&q->backlog) ? NGPOLL_QUEUE_OPEN : NGPOLL_QUEUE_BACKLOGGED);
+	if (!q->pauses)
+		WRITE_ONCE(q->state, list_empty(&q->backlog) ? NGPOLL_QUEUE_OPEN :
+							       NGPOLL_QUEUE_BACKLOGGED);
+	else if (q->pauses == NGPOLL_PAUSE_RELAYED)
+		queue_work(ngpoll_watchdog_wq, &q->relay.work);
 	ngpoll_queue_announce(q);
 }
 
 static noinline int join_backlog(struct ngpoll_queue *q, const struct ngpoll_cmd *cmd)
 {
-	struct backlog_entry *entry = kmalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
+	struct ngpoll_waiting *entry = kmalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
 	unsigned long flags;
 	int ret = 0;
 
@@ -137,6 +137,8 @@ static noinline int join_backlog(struct ngpoll_queue *q, const struct ngpoll_cmd
 	flags = ngpoll_queue_lock(q);
 	if (q->state >= NGPOLL_QUEUE_CLOSED) {
 		ret = -ENODEV;
+	} else if (!cmd->file && q->pauses & NGPOLL_PAUSE_HALT) {
+		ret = -EINTR;
 	} else if (cmd->file && !atomic_add_unless(&cmd->file->backlogged, 1, NGPOLL_MAX_BACKLOG)) {
 		ret = -ENOBUFS;
 	} else {
@@ -147,8 +149,7 @@ static noinline int join_backlog(struct ngpoll_queue *q, const struct ngpoll_cmd
 			list_add(&entry->node, &q->backlog);
 		q->counters.backlogged++;
 		/* Slots may have come free while the lock was dropped. */
-		if (q->state != NGPOLL_QUEUE_PAUSED)
-			run_backlog(q);
+		run_backlog(q);
 	}
 	ngpoll_queue_unlock(q, flags);
 	if (ret)
@@ -185,7 +186,7 @@ static __always_inline struct ngpoll_request *retire(struct ngpoll_queue *q,
 	struct ngpoll_request *req = slot->req;
 
 	ngpoll_dma_unmap(q->dma_dev, &slot->map);
-	q->free = ngpoll_slot_free(slot, q->free);
+	q->free = ngpoll_slot_free(slot, q->free, q->generation);
 	q->in_flight--;
 	return req;
 }
@@ -199,6 +200,37 @@ static void tell_owner(const struct ngpoll_slot *slot, struct ngpoll_request *re
 	end(req);
 }
 
+static noinline void ignore(struct ngpoll_queue *q, unsigned int id)
+{
+	dev_warn_ratelimited(&q->ctrl->dev,
+			     "queue %u: ignoring a completion for unknown command %#x\n", q->id, id);
+}
+
+/* Ends a command, or appends it at @last if it is @poller's. Returns the list's new end. */
+static __always_inline struct ngpoll_request **take(struct ngpoll_queue *q, unsigned int id,
+						    const struct nvme_completion *cqe,
+						    const void *poller, struct ngpoll_request **last)
+{
+	struct ngpoll_slot *slot = &q->slots[id & q->slot_mask];
+	struct ngpoll_request *req;
+	ngpoll_end_fn end;
+
+	if (unlikely(slot->id != id || !slot->req)) {
+		ignore(q, id);
+		return last;
+	}
+	end = slot->end;
+	req = retire(q, slot);
+	req->status = le16_to_cpu(READ_ONCE(cqe->status)) >> 1;
+	req->result = le64_to_cpu(READ_ONCE(cqe->result.u64));
+	if (unlikely(!poller || slot->poller != poller)) {
+		tell_owner(slot, req, end);
+		return last;
+	}
+	*last = req;
+	return &req->next;
+}
+
 static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const void *poller)
 {
 	unsigned int left, reaped, head = q->cq_head;
@@ -207,9 +239,6 @@ static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const
 
 	/* Nothing is posted meanwhile, so only a faulty device could go round the ring. */
 	for (left = q->depth; left && ngpoll_cqe_is_new(next, q->phase); left--) {
-		struct ngpoll_request *req;
-		struct ngpoll_slot *slot;
-		ngpoll_end_fn end;
 		unsigned int id;
 
 		/*
@@ -218,7 +247,7 @@ static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const
 		 */
 		dma_rmb();
 		cqe = next++;
-		id = READ_ONCE(cqe->command_id);
+		id = ngpoll_inject_id(q, cqe);
 		if (unlikely(++head == q->depth)) {
 			next = q->cq;
 			head = 0;
@@ -226,26 +255,12 @@ static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const
 		}
 		/* If the next entry is stale this fetches a wrong line, which is harmless. */
 		prefetchw(&q->slots[READ_ONCE(next->command_id) & q->slot_mask]);
-
-		slot = &q->slots[id & q->slot_mask];
-		if (unlikely(slot->id != id || !slot->req)) {
-			dev_warn_ratelimited(&q->ctrl->dev,
-					     "queue %u: ignoring a completion for unknown command %#x\n",
-					     q->id, id);
-			continue;
-		}
-
-		end = slot->end;
-		req = retire(q, slot);
-		req->status = le16_to_cpu(READ_ONCE(cqe->status)) >> 1;
-		req->result = le64_to_cpu(READ_ONCE(cqe->result.u64));
-		if (likely(poller && slot->poller == poller)) {
-			*last = req;
-			last = &req->next;
-		} else {
-			tell_owner(slot, req, end);
-		}
+		if (!ngpoll_inject_hides(q, cqe))
+			last = take(q, id, cqe, poller, last);
 	}
+	cqe = ngpoll_inject_replay(q);
+	if (cqe)
+		last = take(q, cqe->command_id, cqe, poller, last);
 	*last = NULL;
 	/* Pollers index the ring by this without the lock, so it must never be out of range. */
 	WRITE_ONCE(q->cq_head, head);
@@ -254,6 +269,8 @@ static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const
 	reaped = q->depth - left;
 	q->unacknowledged += reaped;
 	q->counters.completed += reaped;
+	if (tracepoint_enabled(ngpoll_complete))
+		ngpoll_trace_reaped(q, reaped);
 	if (!q->polled && reaped)
 		ngpoll_queue_acknowledge(q);
 	if (unlikely(q->state == NGPOLL_QUEUE_BACKLOGGED))
@@ -298,22 +315,12 @@ static irqreturn_t queue_irq(int irq, void *data)
 	unsigned long flags = ngpoll_queue_lock(q);
 	bool ours = q->state != NGPOLL_QUEUE_DEAD && ngpoll_queue_has_completion(q);
 
+	q->deaf = false;
 	if (ours)
 		ngpoll_queue_reap(q);
 	ngpoll_queue_unlock(q, flags);
 	return IRQ_RETVAL(ours);
 }
-
-static struct ngpoll_slot *next_busy_slot(const struct ngpoll_queue *q, struct ngpoll_slot *slot)
-{
-	for (; slot < q->slots + q->depth; slot++)
-		if (slot->req)
-			return slot;
-	return NULL;
-}
-
-#define for_each_busy_slot(slot, q) \
-	for ((slot) = next_busy_slot(q, (q)->slots); (slot); (slot) = next_busy_slot(q, (slot) + 1))
 
 /* Set in_slot in every premapped buffer whose mapping a command in flight relies on. */
 void ngpoll_queue_mark_held(struct ngpoll_queue *q)
@@ -322,70 +329,16 @@ void ngpoll_queue_mark_held(struct ngpoll_queue *q)
 
 	if (!q->in_flight)
 		return;
-	for_each_busy_slot(slot, q)
+	ngpoll_for_each_busy_slot(q, slot)
 		if (slot->map.holds)
 			WRITE_ONCE(slot->map.held->in_slot, true);
 }
 
-static u32 timeout_ms(const struct ngpoll_queue *q, const struct ngpoll_slot *slot)
-{
-	return slot->clock.timeout_ms ?:
-	       MSEC_PER_SEC * (q->id ? READ_ONCE(ngpoll_params.io_timeout) :
-				       READ_ONCE(ngpoll_params.admin_timeout));
-}
-
-static bool is_overdue(const struct ngpoll_queue *q, const struct ngpoll_slot *slot)
-{
-	return slot->clock.first_seen && (u32)jiffies - slot->clock.first_seen >
-					 min(msecs_to_jiffies(timeout_ms(q, slot)), S32_MAX);
-}
-
-static enum ngpoll_queue_health check_slots(struct ngpoll_queue *q)
-{
-	struct ngpoll_slot *slot;
-	bool slow = false;
-
-	ngpoll_queue_announce(q);
-	for_each_busy_slot(slot, q) {
-		if (slot->clock.timeout_ms == NGPOLL_NO_TIMEOUT && !q->id)
-			continue;
-		if (slot->clock.first_seen)
-			slow = true;
-		else
-			slot->clock.first_seen = (u32)jiffies ?: U32_MAX;
-	}
-	if (!slow)
-		return NGPOLL_QUEUE_MOVING;
-
-	/* An idle application does not poll, and an interrupt can be lost. */
-	ngpoll_queue_reap(q);
-	for_each_busy_slot(slot, q) {
-		if (is_overdue(q, slot)) {
-			dev_err(&q->ctrl->dev, "queue %u: command %#x timed out after %u ms\n",
-				q->id, slot->id, timeout_ms(q, slot));
-			return NGPOLL_QUEUE_OVERDUE;
-		}
-	}
-	return NGPOLL_QUEUE_SLOW;
-}
-
-/*
- * The watchdog's look at a queue. A command's clock starts the first time that
- * it is seen here, so submission reads no clock and a timeout is never early.
- */
-enum ngpoll_queue_health ngpoll_queue_check(struct ngpoll_queue *q)
-{
-	unsigned long flags = ngpoll_queue_lock(q);
-	enum ngpoll_queue_health health = q->in_flight ? check_slots(q) : NGPOLL_QUEUE_MOVING;
-
-	ngpoll_queue_unlock(q, flags);
-	return health;
-}
-
-void ngpoll_queue_pause(struct ngpoll_queue *q)
+void ngpoll_queue_pause(struct ngpoll_queue *q, u8 reason)
 {
 	unsigned long flags = ngpoll_queue_lock(q);
 
+	q->pauses |= reason;
 	if (q->state < NGPOLL_QUEUE_PAUSED)
 		WRITE_ONCE(q->state, NGPOLL_QUEUE_PAUSED);
 	ngpoll_queue_announce(q);
@@ -404,24 +357,25 @@ bool ngpoll_queue_reap_idle(struct ngpoll_queue *q)
 	return idle;
 }
 
-void ngpoll_queue_resume(struct ngpoll_queue *q)
+void ngpoll_queue_resume(struct ngpoll_queue *q, u8 reason)
 {
 	unsigned long flags = ngpoll_queue_lock(q);
 
+	q->pauses &= ~reason;
 	if (q->state == NGPOLL_QUEUE_PAUSED)
 		run_backlog(q);
 	ngpoll_queue_unlock(q, flags);
 }
 
-/* End those of @file's commands that have not reached the device. */
+/* End those of @file's commands, or of the driver's own, that have not reached the device. */
 void ngpoll_queue_withdraw(struct ngpoll_queue *q, const struct ngpoll_file *file)
 {
 	unsigned long flags = ngpoll_queue_lock(q);
-	struct backlog_entry *entry, *next;
+	struct ngpoll_waiting *entry, *next;
 
 	list_for_each_entry_safe(entry, next, &q->backlog, node)
 		if (entry->cmd.file == file)
-			leave_backlog(entry, -ECANCELED);
+			leave_backlog(entry, -EINTR);
 	ngpoll_queue_unlock(q, flags);
 }
 
@@ -429,7 +383,7 @@ void ngpoll_queue_withdraw(struct ngpoll_queue *q, const struct ngpoll_file *fil
 void ngpoll_queue_close(struct ngpoll_queue *q)
 {
 	unsigned long flags = ngpoll_queue_lock(q);
-	struct backlog_entry *entry, *next;
+	struct ngpoll_waiting *entry, *next;
 
 	if (q->state < NGPOLL_QUEUE_CLOSED)
 		WRITE_ONCE(q->state, NGPOLL_QUEUE_CLOSED);
@@ -445,7 +399,7 @@ static void end_in_flight(struct ngpoll_queue *q)
 	struct ngpoll_slot *slot;
 
 	ngpoll_queue_reap(q);
-	for_each_busy_slot(slot, q) {
+	ngpoll_for_each_busy_slot(q, slot) {
 		ngpoll_end_fn end = slot->end;
 		struct ngpoll_request *req = retire(q, slot);
 
@@ -471,6 +425,9 @@ void ngpoll_queue_rewind(struct ngpoll_queue *q)
 	unsigned long flags = ngpoll_queue_lock(q);
 
 	end_in_flight(q);
+	ngpoll_inject_rewound(q);
+	WRITE_ONCE(q->on_device, false);
+	q->deaf = false;
 	memset(q->cq, 0, q->depth * sizeof(*q->cq));
 	WRITE_ONCE(q->cq_head, 0);
 	WRITE_ONCE(q->phase, 1);
@@ -550,6 +507,7 @@ void ngpoll_queue_free_rings(struct ngpoll_queue *q)
 
 void ngpoll_queue_free(struct ngpoll_queue *q)
 {
+	cancel_work_sync(&q->relay.work);
 	ngpoll_spares_free(&q->spares);
 	kvfree(q->slots);
 	kfree(q);
@@ -574,11 +532,13 @@ struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 de
 	q->slot_mask = roundup_pow_of_two(depth) - 1;
 	q->caps = (id && ctrl->sgl ? NGPOLL_DMA_SGL : 0) |
 		  (dma_need_unmap(dev) ? 0 : NGPOLL_DMA_DIRECT);
+	q->generation = ngpoll_has_quirk(ctrl, NO_GENERATION) ? 0 : NGPOLL_MAX_DEPTH;
 	q->phase = 1;
 	q->sq_doorbell = ctrl->bar + NVME_REG_DBS + 2 * id * stride;
 	q->cq_doorbell = ctrl->bar + NVME_REG_DBS + (2 * id + 1) * stride;
 	q->unplug.callback = unplug;
 	INIT_LIST_HEAD(&q->backlog);
+	ngpoll_relay_init(q);
 	ngpoll_spares_init(&q->spares, node);
 	spin_lock_init(&q->lock);
 	set_mode(q, polled);

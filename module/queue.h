@@ -4,6 +4,7 @@
 #define NGPOLL_QUEUE_H
 
 #include <linux/blkdev.h>
+#include <linux/tracepoint-defs.h>
 
 #include "buffers.h"
 
@@ -23,6 +24,12 @@ enum ngpoll_queue_state {
 	NGPOLL_QUEUE_DEAD,		/* nothing is in flight, and the rings may be gone */
 };
 
+/* Why a queue is paused. */
+#define NGPOLL_PAUSE_SCAN	BIT(0)
+#define NGPOLL_PAUSE_RESET	BIT(1)	/* the driver's own admin commands still pass */
+#define NGPOLL_PAUSE_HALT	BIT(2)	/* and now they fail, so that their senders let go */
+#define NGPOLL_PAUSE_RELAYED	BIT(3)	/* the drive does not have this queue */
+
 struct ngpoll_slot {
 	struct ngpoll_request *req;	/* NULL while the slot is free */
 	union {
@@ -33,10 +40,28 @@ struct ngpoll_slot {
 	struct ngpoll_mapping map;
 	struct ngpoll_slot_clock {
 		u32 timeout_ms;
-		u32 first_seen;		/* by the watchdog, in the low half of jiffies; or 0 */
+		u32 age_ms:31;		/* 0 until the watchdog sees it */
+		u32 aborted:1;
 	} clock;
 	u16 id;
+	u8 opcode;
 } ____cacheline_aligned;
+
+/* A command on a backlog. */
+struct ngpoll_waiting {
+	union {
+		struct list_head node;
+		struct llist_node returned;
+	};
+	struct ngpoll_cmd cmd;
+	struct ngpoll_request proxy;	/* stands for it on another queue */
+};
+
+struct ngpoll_relay {
+	struct work_struct work;
+	struct llist_head returned;
+	unsigned int away;
+};
 
 /* They change once for each batch, under the queue's lock. */
 struct ngpoll_queue_counters {
@@ -68,6 +93,9 @@ struct ngpoll_queue {
 	/* Every batch uses these. */
 	struct ngpoll_slot *slots;	/* a power of two of them, so any ID finds one */
 	u32 slot_mask;
+	u16 generation;		/* what a slot's ID advances by */
+	bool shadowed;
+	bool deaf;		/* its interrupt does not arrive, so the watchdog polls */
 	u32 __iomem *sq_doorbell;
 	u32 __iomem *cq_doorbell;
 	struct blk_plug_cb unplug;
@@ -75,6 +103,10 @@ struct ngpoll_queue {
 
 	/* The rest is cold. */
 	struct list_head backlog;
+	u8 pauses;
+	u64 completed_when_checked;
+	struct ngpoll_relay relay;
+	struct ngpoll_replay replay;
 	struct ngpoll_spares spares;
 	struct ngpoll_ctrl *ctrl;
 	dma_addr_t sq_addr;
@@ -108,11 +140,27 @@ static __always_inline void ngpoll_queue_unlock(struct ngpoll_queue *q, unsigned
 		spin_unlock_irqrestore(&q->lock, flags);
 }
 
+DECLARE_TRACEPOINT(ngpoll_submit);
+DECLARE_TRACEPOINT(ngpoll_complete);
+void ngpoll_trace_posted(const struct ngpoll_queue *q, unsigned int count);
+void ngpoll_trace_reaped(const struct ngpoll_queue *q, unsigned int count);
+
+static __always_inline void ngpoll_queue_ring(struct ngpoll_queue *q, u32 __iomem *doorbell,
+					      u16 value)
+{
+	if (unlikely(q->shadowed)) {
+		ngpoll_shadow_ring(q, doorbell, value);
+		return;
+	}
+	q->counters.doorbells++;
+	/* writel() orders the stores to the ring before the doorbell that tells of them. */
+	writel(value, doorbell);
+}
+
 static __always_inline void ngpoll_queue_acknowledge(struct ngpoll_queue *q)
 {
-	writel(q->cq_head, q->cq_doorbell);
 	q->unacknowledged = 0;
-	q->counters.doorbells++;
+	ngpoll_queue_ring(q, q->cq_doorbell, q->cq_head);
 }
 
 /* Tell the device of what has been posted. The caller holds the lock. */
@@ -122,22 +170,22 @@ static inline void ngpoll_queue_announce(struct ngpoll_queue *q)
 
 	if (!posted)
 		return;
+	q->unannounced = 0;
+	q->counters.submitted += posted;
+	if (tracepoint_enabled(ngpoll_submit))
+		ngpoll_trace_posted(q, posted);
 	/* Return completion entries only when the device could otherwise run out of them. */
 	if (unlikely(q->in_flight + q->unacknowledged >= q->depth))
 		ngpoll_queue_acknowledge(q);
-	q->unannounced = 0;
-	q->counters.doorbells++;
-	q->counters.submitted += posted;
-	/* writel() orders the stores to the ring before the doorbell that tells of them. */
-	writel(q->sq_tail, q->sq_doorbell);
+	ngpoll_queue_ring(q, q->sq_doorbell, q->sq_tail);
 }
 
 /* Put @slot in front of the free list @free, under its next generation. Returns the new list. */
 static __always_inline struct ngpoll_slot *ngpoll_slot_free(struct ngpoll_slot *slot,
-							    struct ngpoll_slot *free)
+							    struct ngpoll_slot *free, u16 generation)
 {
 	slot->req = NULL;
-	slot->id += NGPOLL_MAX_DEPTH;
+	slot->id += generation;
 	slot->next_free = free;
 	return slot;
 }
@@ -166,6 +214,24 @@ static __always_inline bool ngpoll_queue_worth_polling(const struct ngpoll_queue
 	return pending;
 }
 
+static inline struct ngpoll_slot *ngpoll_next_busy_slot(const struct ngpoll_queue *q,
+							struct ngpoll_slot *slot)
+{
+	for (; slot < q->slots + q->depth; slot++)
+		if (slot->req)
+			return slot;
+	return NULL;
+}
+
+#define ngpoll_for_each_busy_slot(q, slot)				\
+	for ((slot) = ngpoll_next_busy_slot(q, (q)->slots); (slot);	\
+	     (slot) = ngpoll_next_busy_slot(q, (slot) + 1))
+
+#define NGPOLL_COMMAND_NAME_SIZE	sizeof("opcode 0x00")
+const char *ngpoll_slot_name(const struct ngpoll_slot *slot, char *name);
+
+void ngpoll_relay_init(struct ngpoll_queue *q);
+
 struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 depth, int vector,
 					bool polled);
 int ngpoll_queue_set_polled(struct ngpoll_queue *q, bool polled);
@@ -182,18 +248,10 @@ void ngpoll_queue_withdraw(struct ngpoll_queue *q, const struct ngpoll_file *fil
 void ngpoll_queue_reap(struct ngpoll_queue *q);
 void ngpoll_queue_mark_held(struct ngpoll_queue *q);
 
-enum ngpoll_queue_health {
-	NGPOLL_QUEUE_MOVING,
-	NGPOLL_QUEUE_SLOW,	/* a command has been in flight since the last check */
-	NGPOLL_QUEUE_OVERDUE,
-};
-
-enum ngpoll_queue_health ngpoll_queue_check(struct ngpoll_queue *q);
-
-void ngpoll_queue_pause(struct ngpoll_queue *q);
+void ngpoll_queue_pause(struct ngpoll_queue *q, u8 reason);
 bool ngpoll_queue_reap_idle(struct ngpoll_queue *q);
 void ngpoll_queue_rewind(struct ngpoll_queue *q);
-void ngpoll_queue_resume(struct ngpoll_queue *q);
+void ngpoll_queue_resume(struct ngpoll_queue *q, u8 reason);
 void ngpoll_queue_close(struct ngpoll_queue *q);
 void ngpoll_queue_cancel(struct ngpoll_queue *q);
 

@@ -8,11 +8,28 @@
 #define MIN_SHUTDOWN_SECONDS	5
 #define MAX_SHUTDOWN_SECONDS	60
 #define LINK_SETTLE_MS		1000
+#define SLOW_DISABLE_MS		2300
+#define ASSUMED_MQES		63
+
+u32 ngpoll_regs_status(const struct ngpoll_ctrl *ctrl)
+{
+	return ngpoll_inject_status(readl(ctrl->bar + NVME_REG_CSTS));
+}
+
+static void read_capabilities(struct ngpoll_ctrl *ctrl)
+{
+	u64 cap = lo_hi_readq(ctrl->bar + NVME_REG_CAP);
+
+	if (ngpoll_has_quirk(ctrl, ZERO_MQES) && !NVME_CAP_MQES(cap))
+		cap |= ASSUMED_MQES;
+	ctrl->cap = cap;
+}
 
 static void write_cc(struct ngpoll_ctrl *ctrl, u32 cc)
 {
 	ctrl->cc = cc;
 	writel(cc, ctrl->bar + NVME_REG_CC);
+	ngpoll_inject_configured(cc);
 }
 
 static int await_status(struct ngpoll_ctrl *ctrl, u32 mask, u32 value, u64 timeout_us,
@@ -22,8 +39,8 @@ static int await_status(struct ngpoll_ctrl *ctrl, u32 mask, u32 value, u64 timeo
 	int ret;
 
 	/* A device that has gone reads as all ones. */
-	ret = readl_poll_timeout(ctrl->bar + NVME_REG_CSTS, csts,
-				 (csts & mask) == value || csts == ~0U, USEC_PER_MSEC, timeout_us);
+	ret = read_poll_timeout(ngpoll_regs_status, csts, (csts & mask) == value || csts == ~0U,
+				USEC_PER_MSEC, timeout_us, false, ctrl);
 	if (csts == ~0U)
 		return -ENODEV;
 	if (ret)
@@ -41,10 +58,28 @@ static u64 ready_timeout_us(const struct ngpoll_ctrl *ctrl)
 	return (u64)(half_seconds + 1) * 500 * USEC_PER_MSEC;
 }
 
-int ngpoll_regs_disable(struct ngpoll_ctrl *ctrl)
+static int clear_enable(struct ngpoll_ctrl *ctrl)
 {
 	write_cc(ctrl, ctrl->cc & ~(NVME_CC_ENABLE | NVME_CC_SHN_MASK));
+	if (ngpoll_has_quirk(ctrl, SLOW_DISABLE))
+		msleep(SLOW_DISABLE_MS);
 	return await_status(ctrl, NVME_CSTS_RDY, 0, ready_timeout_us(ctrl), "stop");
+}
+
+/* Resets the PCI function too if that is asked for, or if the controller will not stop. */
+int ngpoll_regs_disable(struct ngpoll_ctrl *ctrl, bool reset_function)
+{
+	struct pci_dev *pdev = ctrl->pdev;
+	int ret = clear_enable(ctrl);
+
+	if (ret == -ENODEV || (!ret && !reset_function) || pcie_reset_flr(pdev, PCI_RESET_PROBE))
+		return ret;
+	dev_warn(&ctrl->dev, "resetting the PCI function\n");
+	pci_clear_master(pdev);
+	pci_save_state(pdev);
+	ret = pcie_reset_flr(pdev, PCI_RESET_DO_RESET);
+	pci_restore_state(pdev);
+	return ret ?: clear_enable(ctrl);
 }
 
 int ngpoll_regs_enable(struct ngpoll_ctrl *ctrl)
@@ -52,14 +87,18 @@ int ngpoll_regs_enable(struct ngpoll_ctrl *ctrl)
 	bool has_command_sets = NVME_CAP_CSS(ctrl->cap) & NVME_CAP_CSS_CSI;
 	struct ngpoll_queue *admin = ctrl->admin;
 
+	/* For after a reset of the link, which gives no warning. */
+	pci_save_state(ctrl->pdev);
 	pci_set_master(ctrl->pdev);
+	if (NVME_CAP_NSSRC(ctrl->cap) && ngpoll_regs_status(ctrl) & NVME_CSTS_NSSRO)
+		writel(NVME_CSTS_NSSRO, ctrl->bar + NVME_REG_CSTS);
 	writel((admin->depth - 1) << 16 | (admin->depth - 1), ctrl->bar + NVME_REG_AQA);
 	lo_hi_writeq(admin->sq_addr, ctrl->bar + NVME_REG_ASQ);
 	lo_hi_writeq(admin->cq_addr, ctrl->bar + NVME_REG_ACQ);
 	write_cc(ctrl, (has_command_sets ? NVME_CC_CSS_CSI : NVME_CC_CSS_NVM) |
 		       NVME_CC_IOSQES | NVME_CC_IOCQES);
 	/* CAP.TO may depend on what was just written. */
-	ctrl->cap = lo_hi_readq(ctrl->bar + NVME_REG_CAP);
+	read_capabilities(ctrl);
 	write_cc(ctrl, ctrl->cc | NVME_CC_ENABLE);
 	return await_status(ctrl, NVME_CSTS_RDY, NVME_CSTS_RDY, ready_timeout_us(ctrl), "start");
 }
@@ -71,7 +110,8 @@ int ngpoll_regs_shut_down(struct ngpoll_ctrl *ctrl)
 				 MIN_SHUTDOWN_SECONDS * USEC_PER_SEC,
 				 MAX_SHUTDOWN_SECONDS * USEC_PER_SEC);
 
-	if (!(ctrl->cc & NVME_CC_ENABLE) || readl(ctrl->bar + NVME_REG_CSTS) & NVME_CSTS_CFS)
+	if (!(ctrl->cc & NVME_CC_ENABLE) ||
+	    (ngpoll_regs_status(ctrl) & (NVME_CSTS_CFS | NVME_CSTS_RDY)) != NVME_CSTS_RDY)
 		return -EIO;
 	write_cc(ctrl, ctrl->cc | NVME_CC_SHN_NORMAL);
 	return await_status(ctrl, NVME_CSTS_SHST_MASK, NVME_CSTS_SHST_CMPLT, timeout_us,
@@ -80,10 +120,11 @@ int ngpoll_regs_shut_down(struct ngpoll_ctrl *ctrl)
 
 int ngpoll_regs_probe(struct ngpoll_ctrl *ctrl)
 {
-	if (readl(ctrl->bar + NVME_REG_CSTS) == ~0U)
+	if (ngpoll_regs_status(ctrl) == ~0U)
 		return dev_err_probe(&ctrl->pdev->dev, -ENXIO, "the device does not answer\n");
-	ctrl->cap = lo_hi_readq(ctrl->bar + NVME_REG_CAP);
-	ctrl->version = readl(ctrl->bar + NVME_REG_VS);
+	read_capabilities(ctrl);
+	ctrl->version = ngpoll_has_quirk(ctrl, OLD_IDENTIFY) ? NVME_VS(1, 0, 0) :
+							       readl(ctrl->bar + NVME_REG_VS);
 	ctrl->cc = readl(ctrl->bar + NVME_REG_CC);
 
 	if (NVME_CAP_MPSMIN(ctrl->cap))
@@ -108,14 +149,13 @@ void ngpoll_regs_stop_dma(struct ngpoll_ctrl *ctrl)
 /* The link goes down, and the function comes back without its PCI configuration. */
 void ngpoll_regs_reset_subsystem(struct ngpoll_ctrl *ctrl)
 {
+	u64 timeout_us = ready_timeout_us(ctrl);
 	bool present;
 
 	pci_save_state(ctrl->pdev);
 	writel(NVME_SUBSYS_RESET, ctrl->bar + NVME_REG_NSSR);
 	msleep(LINK_SETTLE_MS);
-	if (read_poll_timeout(pci_device_is_present, present, present, 100 * USEC_PER_MSEC,
-			      ready_timeout_us(ctrl), false, ctrl->pdev))
-		return;
-	pci_restore_state(ctrl->pdev);
-	writel(NVME_CSTS_NSSRO, ctrl->bar + NVME_REG_CSTS);
+	if (!read_poll_timeout(pci_device_is_present, present, present, 100 * USEC_PER_MSEC,
+			       timeout_us, false, ctrl->pdev))
+		pci_restore_state(ctrl->pdev);
 }

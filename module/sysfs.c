@@ -34,6 +34,12 @@ SHOW(cntlid, "%u\n", le16_to_cpu(to_ctrl(dev)->id->cntlid));
 SHOW(subsysnqn, "%.223s\n", to_ctrl(dev)->id->subnqn);
 SHOW(sqsize, "%u\n", to_ctrl(dev)->io_queues[0]->depth - 1);
 
+static ssize_t quirks_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return ngpoll_quirks_show(to_ctrl(dev)->quirks, buf);
+}
+static DEVICE_ATTR_RO(quirks);
+
 static ssize_t reset_controller_store(struct device *dev, struct device_attribute *attr,
 				      const char *buf, size_t count)
 {
@@ -51,6 +57,7 @@ static DEVICE_ATTR_WO(rescan_controller);
 static struct attribute *ctrl_attrs[] = {
 	&dev_attr_reset_controller.attr,
 	&dev_attr_rescan_controller.attr,
+	&dev_attr_quirks.attr,
 	&dev_attr_cntlid.attr,
 	&dev_attr_subsysnqn.attr,
 	&dev_attr_sqsize.attr,

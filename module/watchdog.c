@@ -1,53 +1,226 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Deadlines. One periodic scan serves every command, so that none needs a timer. */
+/*
+ * Deadlines. One periodic scan serves every command, so that none needs a timer. A
+ * command's clock starts when it is first seen here, so a timeout is never early.
+ */
 #include "queue.h"
+#include "trace.h"
 
-#define PERIOD	(HZ / 2)
+#define PERIOD		(HZ / 2)
+#define MAX_AGE_MS	S32_MAX
+
+struct round {
+	struct ngpoll_ctrl *ctrl;
+	u32 elapsed_ms;
+	bool slow;	/* a command has been in flight since the last round */
+	bool stuck;	/* only a reset will end one */
+	bool deaf;
+	unsigned int nr_aborts;
+	struct {
+		u16 queue, command;
+	} aborts[NGPOLL_MAX_ABORTS];
+};
+
+static u32 timeout_ms(const struct ngpoll_queue *q, const struct ngpoll_slot *slot)
+{
+	u32 seconds = q->id ? READ_ONCE(ngpoll_params.io_timeout) :
+			      READ_ONCE(ngpoll_params.admin_timeout);
+
+	return min_t(u32, slot->clock.timeout_ms ?: seconds * MSEC_PER_SEC, MAX_AGE_MS - 1);
+}
+
+static void report(const struct ngpoll_queue *q, const struct ngpoll_slot *slot, bool reset)
+{
+	char name[NGPOLL_COMMAND_NAME_SIZE];
+
+	trace_ngpoll_timeout(q, slot->id, reset);
+	dev_warn_ratelimited(&q->ctrl->dev, "queue %u: command %#x (%s) timed out after %u ms; %s\n",
+			     q->id, slot->id, ngpoll_slot_name(slot, name), timeout_ms(q, slot),
+			     reset ? "ending it" : "aborting it");
+}
+
+/* An I/O command gets an Abort, if the drive takes another, and its time once more. */
+static void escalate(struct round *round, struct ngpoll_queue *q, struct ngpoll_slot *slot)
+{
+	if (!q->id || slot->clock.aborted) {
+		if (!round->stuck)
+			report(q, slot, true);
+		round->stuck = true;
+		return;
+	}
+	slot->clock.aborted = true;
+	slot->clock.age_ms = 1;
+	if (round->nr_aborts == NGPOLL_MAX_ABORTS)
+		return;
+	report(q, slot, false);
+	round->aborts[round->nr_aborts].queue = q->id;
+	round->aborts[round->nr_aborts++].command = slot->id;
+}
+
+/* Returns whether any command was here in the last round too. */
+static bool age_commands(struct ngpoll_queue *q, u32 elapsed_ms)
+{
+	struct ngpoll_slot *slot;
+	bool slow = false;
+
+	ngpoll_for_each_busy_slot(q, slot) {
+		u64 age = slot->clock.age_ms;
+
+		if (slot->clock.timeout_ms == NGPOLL_NO_TIMEOUT && !q->id)
+			continue;
+		slow |= age;
+		slot->clock.age_ms = age ? min_t(u64, age + elapsed_ms, MAX_AGE_MS) : 1;
+	}
+	return slow;
+}
+
+static void check_busy_queue(struct round *round, struct ngpoll_queue *q)
+{
+	struct ngpoll_slot *slot;
+
+	ngpoll_queue_announce(q);
+	if (!age_commands(q, round->elapsed_ms))
+		return;
+
+	/* An interrupt can be lost, and a queue's goes off with the last of its CPUs. */
+	if (!q->polled && !q->deaf && ngpoll_queue_has_completion(q)) {
+		dev_notice_ratelimited(&q->ctrl->dev,
+				       "queue %u: a completion raised no interrupt; polling for more\n",
+				       q->id);
+		q->deaf = true;
+	}
+	/* Nor does an idle application poll. */
+	ngpoll_queue_reap(q);
+	/* Entries that belonged to no command may have filled the ring. */
+	if (q->in_flight + q->unacknowledged >= q->depth)
+		ngpoll_queue_acknowledge(q);
+	round->slow = true;
+	ngpoll_for_each_busy_slot(q, slot)
+		if (slot->clock.age_ms > timeout_ms(q, slot))
+			escalate(round, q, slot);
+}
+
+/* A round with no elapsed time only stands in for interrupts. */
+static void check_queue(struct round *round, struct ngpoll_queue *q)
+{
+	unsigned long flags;
+
+	if (!round->elapsed_ms && !READ_ONCE(q->deaf))
+		return;
+	flags = ngpoll_queue_lock(q);
+	if (q->deaf)
+		ngpoll_queue_reap(q);
+	if (round->elapsed_ms) {
+		q->deaf &= q->counters.completed != q->completed_when_checked;
+		if (q->in_flight)
+			check_busy_queue(round, q);
+		q->completed_when_checked = q->counters.completed;
+	}
+	round->deaf |= q->deaf;
+	ngpoll_queue_unlock(q, flags);
+}
+
+static void abort_ended(struct ngpoll_request *req)
+{
+	/* Pairs with the acquire in send_aborts(). */
+	smp_store_release(&container_of(req, struct ngpoll_abort, req)->busy, false);
+}
+
+static void send_aborts(struct round *round)
+{
+	struct ngpoll_ctrl *ctrl = round->ctrl;
+	unsigned int i, sent = 0, limit = min(ctrl->id->acl + 1, NGPOLL_MAX_ABORTS);
+
+	for (i = 0; i < limit && sent < round->nr_aborts; i++) {
+		struct ngpoll_abort *abort = &ctrl->watchdog.aborts[i];
+		struct ngpoll_cmd cmd = {
+			.sqe.common.opcode = nvme_admin_abort_cmd,
+			.sqe.common.cdw10 = cpu_to_le32(round->aborts[sent].queue |
+							(u32)round->aborts[sent].command << 16),
+			.req = &abort->req,
+			.end = abort_ended,
+		};
+
+		/* Pairs with the release in abort_ended(). */
+		if (smp_load_acquire(&abort->busy))
+			continue;
+		abort->busy = true;
+		if (ngpoll_queue_submit(ctrl->admin, &cmd))
+			abort->busy = false;
+		sent++;
+	}
+}
 
 static bool has_failed(struct ngpoll_ctrl *ctrl)
 {
-	enum ngpoll_queue_health worst = ngpoll_queue_check(ctrl->admin);
+	/* A device that has gone reads as all ones, and so as fatal too. */
+	u32 csts = ngpoll_regs_status(ctrl);
+
+	if ((csts & (NVME_CSTS_CFS | NVME_CSTS_RDY)) == NVME_CSTS_RDY)
+		return false;
+	dev_err_ratelimited(&ctrl->dev, "the controller has failed or is gone (CSTS %#x)\n", csts);
+	return true;
+}
+
+/* Returns whether a queue needs polling. */
+static bool check_controller(struct ngpoll_ctrl *ctrl)
+{
+	unsigned long elapsed = jiffies - ctrl->watchdog.last_round;
+	struct round round = { .ctrl = ctrl };
 	struct ngpoll_queue *q;
 	unsigned int i;
-	u32 csts;
 
+	if (elapsed >= PERIOD) {
+		round.elapsed_ms = jiffies_to_msecs(elapsed);
+		ctrl->watchdog.last_round += elapsed;
+	}
+	check_queue(&round, ctrl->admin);
 	ngpoll_for_each_io_queue(ctrl, i, q)
-		worst = max(worst, ngpoll_queue_check(q));
-	if (worst != NGPOLL_QUEUE_SLOW)
-		return worst == NGPOLL_QUEUE_OVERDUE;
+		check_queue(&round, q);
+	if (round.slow && (has_failed(ctrl) || round.stuck))
+		ngpoll_recover(ctrl);
+	else
+		send_aborts(&round);
+	return round.deaf;
+}
 
-	/* A device that has gone reads as all ones, and so as fatal too. */
-	csts = readl(ctrl->bar + NVME_REG_CSTS);
-	if (csts & NVME_CSTS_CFS)
-		dev_err(&ctrl->dev, "the controller has failed or is gone (CSTS %#x)\n", csts);
-	return csts & NVME_CSTS_CFS;
+static void check_link(struct ngpoll_ctrl *ctrl)
+{
+	unsigned int seconds = READ_ONCE(ngpoll_params.admin_timeout);
+
+	if (time_is_after_jiffies(ctrl->recovery.link_lost + seconds * HZ))
+		return;
+	dev_err(&ctrl->dev, "the link did not recover within %u s\n", seconds);
+	ngpoll_ctrl_fail(ctrl);
 }
 
 static void watch(struct work_struct *work)
 {
-	struct ngpoll_ctrl *ctrl = container_of(work, struct ngpoll_ctrl, watchdog.work);
-	bool failed;
+	struct ngpoll_ctrl *ctrl = container_of(work, struct ngpoll_ctrl, watchdog.work.work);
+	bool deaf = false;
 
-	/* In the middle of a reset, a silent controller has not failed. */
-	scoped_guard(mutex, &ctrl->state_lock)
-		failed = has_failed(ctrl);
-	if (failed)
-		ngpoll_ctrl_fail(ctrl);
+	guard(mutex)(&ctrl->state_lock);
+	if (ctrl->state == NGPOLL_CTRL_DEAD)
+		return;
+	if (ctrl->recovery.holds & NGPOLL_HELD_FOR_LINK)
+		check_link(ctrl);
 	else
-		ngpoll_watchdog_start(ctrl);
+		deaf = check_controller(ctrl);
+	queue_delayed_work(ngpoll_watchdog_wq, &ctrl->watchdog.work, deaf ? 1 : PERIOD);
 }
 
 void ngpoll_watchdog_init(struct ngpoll_ctrl *ctrl)
 {
-	INIT_DELAYED_WORK(&ctrl->watchdog, watch);
+	INIT_DELAYED_WORK(&ctrl->watchdog.work, watch);
 }
 
 void ngpoll_watchdog_start(struct ngpoll_ctrl *ctrl)
 {
-	queue_delayed_work(ngpoll_watchdog_wq, &ctrl->watchdog, PERIOD);
+	ctrl->watchdog.last_round = jiffies;
+	queue_delayed_work(ngpoll_watchdog_wq, &ctrl->watchdog.work, PERIOD);
 }
 
 void ngpoll_watchdog_stop(struct ngpoll_ctrl *ctrl)
 {
-	cancel_delayed_work_sync(&ctrl->watchdog);
+	cancel_delayed_work_sync(&ctrl->watchdog.work);
 }

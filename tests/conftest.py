@@ -7,14 +7,15 @@ from dataclasses import replace
 import hypothesis
 import pytest
 
-from ngvm.boot import DEFAULT_KERNEL, build_project, kernels
+from ngvm.boot import DEFAULT_KERNEL, SANITIZER_KERNEL, build_project, kernels
 from ngvm.kvm import kvm_works
 from rig import Rig
 
-GUEST_SECONDS = 1500
+SANITIZED = SANITIZER_KERNEL in kernels()
+GUEST_SECONDS = 6000 if SANITIZED else 1500
 SLOW_GUEST_SECONDS = 4 * 3600
 # Poison and red zones turn a use after free or an overrun into a kernel report.
-DEBUG_OPTIONS = "slub_debug=FZP,kmalloc-* "
+DEBUG_OPTIONS = "" if SANITIZED else "slub_debug=FZP,kmalloc-* "
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
@@ -34,6 +35,7 @@ class Pool:
 
     def get(self, machine, seconds=GUEST_SECONDS):
         if machine != self.machine or seconds != self.guest.deadline:
+            self.check_for_leaks()
             self.discard()
             build_project(machine.kernel)
             checked = replace(machine, kernel_options=DEBUG_OPTIONS + machine.kernel_options)
@@ -41,6 +43,11 @@ class Pool:
             self.guest.take_log()
             self.machine = machine
         return self.guest
+
+    def check_for_leaks(self):
+        """A scan takes seconds, so it comes once, at the end of a guest's life."""
+        if self.machine and SANITIZED:
+            assert self.guest.leaks() == ""
 
     def discard(self):
         self.machine = None
@@ -51,7 +58,9 @@ class Pool:
 def pool():
     guests = Pool()
     yield guests
-    guests.discard()
+    with ExitStack() as stack:
+        stack.callback(guests.discard)
+        guests.check_for_leaks()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -67,13 +76,16 @@ def pytest_addoption(parser):
 
 
 def pytest_generate_tests(metafunc):
-    """Tests marked `smoke` run on every kernel, and the others only with --all-kernels."""
+    """Tests marked `smoke` run on every kernel, and the others only with --all-kernels.
+
+    The sanitizer kernel, where it is present, takes the place of all others.
+    """
     if "kernel" in metafunc.fixturenames:
         everywhere = metafunc.config.getoption("all_kernels") or any(
             metafunc.definition.iter_markers("smoke")
         )
         series = list(kernels()) if everywhere else [DEFAULT_KERNEL]
-        metafunc.parametrize("kernel", series)
+        metafunc.parametrize("kernel", [SANITIZER_KERNEL] if SANITIZED else series)
 
 
 def pytest_collection_modifyitems(items):

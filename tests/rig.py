@@ -9,12 +9,17 @@ import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+from ngvm.boot import build_project
 from ngvm.drivers import load_script
 from ngvm.guest import Guest
 
 NODE = "/dev/ng64n1"
 FIRST = "0000:01:00.0"
 SECOND = "0000:02:00.0"
+PCI = f"/sys/bus/pci/devices/{FIRST}"
+CONTROLLER = "/sys/class/ngpoll/nvme64"
+PARAMETERS = "/sys/module/ngpoll/parameters"
+QUEUES = "/sys/kernel/debug/ngpoll/nvme64/queues"
 RING_KINDS = ["irq", "poll", "irq-defer", "poll-defer", "irq-sqpoll", "poll-sqpoll"]
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
 # Every out-of-tree, unsigned module gets the first two, and any guest on a busy host the next.
@@ -28,6 +33,8 @@ NOISE = (
 
 class Rig(Guest):
     def load(self, driver="ngpoll", parameters=""):
+        if driver == "ngpoll-inject":
+            build_project(self.machine.kernel, inject=True)
         self.run(load_script(driver, self.machine, parameters))
 
     def unload(self):
@@ -130,18 +137,34 @@ class Rig(Guest):
         )
         return int(counters["nr_foll_pin_acquired"]) - int(counters["nr_foll_pin_released"])
 
+    def leaks(self):
+        """kmemleak reports an object that is five seconds old, and was lost in two scans."""
+        report = "/sys/kernel/debug/kmemleak"
+        return self.run(f"echo scan >{report}; sleep 5; echo scan >{report}; cat {report}", 600)
+
     def leased_queues(self):
         files = self.run("grep -l 1 /sys/class/ngpoll/*/queue*/leased || true")
         return sorted(map(int, re.findall(r"queue(\d+)", files)))
 
     @contextmanager
+    def kernel_trace(self):
+        """Yield a list that has, after the block, what the kernel's tracepoints have recorded."""
+        events = []
+        self.run("cd /sys/kernel/tracing; echo 8192 >buffer_size_kb; : >trace")
+        yield events
+        log = self.run("cat /sys/kernel/tracing/trace >/tmp/trace; cat /tmp/trace; rm /tmp/trace")
+        events += (line for line in log.splitlines() if not line.startswith("#"))
+
+    @contextmanager
     def iommu_traffic(self):
         """Yield what has, after the block, the IOMMU's map calls and bytes mapped and unmapped."""
-        switch = "cd /sys/kernel/tracing; tee events/iommu/{map,unmap}/enable <<<"
+        switch = "tee /sys/kernel/tracing/events/iommu/{map,unmap}/enable <<<"
         traffic = SimpleNamespace()
-        self.run(f"{switch}0; echo 8192 >buffer_size_kb; : >trace; {switch}1")
-        yield traffic
-        log = self.run(f"{switch}0; cat trace >/tmp/trace; cat /tmp/trace")
+        with self.kernel_trace() as events:
+            self.run(f"{switch}1")
+            yield traffic
+            self.run(f"{switch}0")
+        log = "\n".join(events)
         sizes = [int(size) for size in re.findall(r" map: .* size=(\d+)", log)]
         traffic.calls, traffic.mapped = len(sizes), sum(sizes)
         traffic.unmapped = sum(map(int, re.findall(r"unmapped_size=(\d+)", log)))

@@ -100,7 +100,7 @@ def test_liburings_passthrough_test(guest, kernel):
     status, writes = run("ngpoll")
     assert writes > 0
     # It also skips at the first failed command, so a skip must come where the in-tree one does.
-    assert status == 0 or (kernel == "6.12" and (status, writes) == run("nvme"))
+    assert status == 0 or (kernel.startswith("6.12") and (status, writes) == run("nvme"))
 
 
 NVME_CLI = {

@@ -113,7 +113,7 @@ def test_vectors_of_any_size_and_spacing(guest, via, pointers):
 @pytest.mark.smoke
 def test_registered_vectors_work_where_the_kernel_has_them(guest, kernel):
     guest.load()
-    if kernel == "6.12":
+    if kernel.startswith("6.12"):
         assert guest.send(fixed=1, piece=256)["res"] == -errno.EINVAL
     else:
         round_trip(guest, 16384, fixed=1, piece=1024, gap=512)
@@ -124,7 +124,7 @@ def test_registered_vectors_work_where_the_kernel_has_them(guest, kernel):
 @pytest.mark.parametrize("via", ["poll-hybrid", "irq-mixed", "poll-mixed"])
 def test_the_newer_kinds_of_ring_work_where_the_kernel_has_them(guest, kernel, via):
     guest.load()
-    if kernel == "6.12":
+    if kernel.startswith("6.12"):
         assert guest.attempt(f"send {NODE} via={via}").status != 0
     else:
         round_trip(guest, 4096, via=via, fixed=1)

@@ -13,7 +13,7 @@ MACHINE = Machine()
 STATE = "/sys/class/ngpoll/nvme64/state"
 # A drive that cannot reach memory fetches no command, and reports a fatal status.
 STALL = f"setpci -s {FIRST} COMMAND=0:4"
-REBIND = f"cd /sys/bus/pci/drivers/ngpoll; echo {FIRST} >unbind; echo {FIRST} >bind"
+ABORTED = 0x7
 
 
 def assert_nothing_is_left(guest):
@@ -49,30 +49,25 @@ def test_kill_9_with_io_in_flight_leaves_nothing_behind(guest, options):
 
 
 @pytest.mark.parametrize("kind", ["poll", "irq-defer"])
-def test_a_failed_controller_ends_what_was_sent_and_what_waited(guest, kind):
+def test_a_failed_controller_ends_what_was_sent_and_runs_what_waited(guest, kind):
     guest.load(parameters="io_queue_depth=8")
     guest.run(STALL)
     results = guest.run(f"taskset -c 0 ring-cases burst {NODE} {kind} 20").split()
-    assert sorted(map(int, results)) == [-errno.ENODEV] * 13 + [-errno.EINTR] * 7
-    assert "disabling the controller; bind it again" in guest.take_log()
-    assert guest.read(STATE) == "dead"
-    assert guest.send()["res"] == -errno.ENODEV
-
-    guest.run(REBIND)
-    assert guest.read(STATE) == "live"
+    assert sorted(map(int, results)) == [-errno.EINTR] * 7 + [0] * 13
+    assert "resetting the controller" in guest.take_log()
     assert_nothing_is_left(guest)
 
 
 @pytest.mark.parametrize("via", ["poll", "ioctl"])
 @pytest.mark.parametrize(("default", "own", "shown"), [(1, 0, 1000), (30, 200, 200)])
-def test_a_missed_deadline_disables_the_controller(guest, via, default, own, shown):
+def test_a_missed_deadline_ends_its_command_and_the_next_one_runs(guest, via, default, own, shown):
     guest.load(parameters=f"io_timeout={default}")
     read = {"node": NODE, "via": via, "timeout_ms": own}
-    with guest.throttled(bytes_per_second=128):
-        first, _, after = guest.send_all([read] * 3)
-    assert (first["res"], after["res"]) == (0, -errno.ENODEV)
+    with guest.throttled(bytes_per_second=64):
+        first, late = guest.send_all([read] * 2)
+    assert (first["res"], guest.send()["res"]) == (0, 0)
+    assert late["res"] in (-errno.EINTR, ABORTED)
     assert f"timed out after {shown} ms" in guest.take_log()
-    assert guest.read(STATE) == "dead"
 
 
 def test_a_polled_command_that_nobody_reaps_does_not_time_out(guest):
@@ -120,12 +115,3 @@ def test_unbinding_under_writes_fails_them_and_reports_only_what_the_drive_did(g
     assert 0 < acknowledged <= guest.block_stats()["wr_operations"] - before
     guest.run(f"echo {FIRST} >/sys/bus/pci/drivers/ngpoll/bind")
     assert_nothing_is_left(guest)
-
-
-def test_suspend_is_refused(guest, pool):
-    guest.load()
-    guest.start("echo devices >/sys/power/pm_test; echo freeze >/sys/power/state")
-    # The guest's link to the host may not survive the attempt, so only its console can tell.
-    guest.wait_until(lambda: "devices failed to suspend" in guest.console(), "the refusal", 60)
-    assert "cannot suspend; move the drive to the in-tree driver" in guest.console()
-    pool.discard()

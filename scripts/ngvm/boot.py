@@ -16,25 +16,32 @@ BUILD = PROJECT / "build/guest"
 MODULE = Path("/run/ngpoll.ko")
 ROOT_FILESYSTEM_MODULES = ["9pnet_virtio", "9p", "overlay"]
 DEFAULT_KERNEL = "6.12"
+SANITIZER_KERNEL = "6.12-sanitizer"
+"""It is there only under NGPOLL_SANITIZER=1."""
 
 
 @cache
 def kernels() -> dict[str, str]:
     """The root's kernels: the release of each series."""
     return {
-        ".".join(release.split(".")[:2]): release for release in sorted(os.listdir("/lib/modules"))
+        ".".join(release.split(".")[:2]): release
+        for release in sorted(os.listdir("/lib/modules"))
+        if os.listdir(f"/lib/modules/{release}")
     }
 
 
 def kernel_image(series: str) -> Path:
+    if series == SANITIZER_KERNEL:
+        return Path(f"/lib/modules/{series}/vmlinuz")
     return Path(f"/boot/vmlinuz-{kernels()[series]}")
 
 
 @cache
-def build_project(series: str = DEFAULT_KERNEL) -> None:
+def build_project(series: str = DEFAULT_KERNEL, inject: bool = False) -> None:
     """Bring the module for a guest's kernel, and the tools for its libraries, up to date."""
     BUILD.mkdir(parents=True, exist_ok=True)
     make = ["make", "-s", f"-j{os.cpu_count()}", "-C", str(PROJECT)]
+    make += ["INJECT=1"] if inject else []
     with (BUILD / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         subprocess.run(

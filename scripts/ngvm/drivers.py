@@ -4,15 +4,15 @@
 from .boot import MODULE
 from .machine import Machine
 
-DRIVERS = ("ngpoll", "nvme", "vfio-pci")
+DRIVERS = ("ngpoll", "ngpoll-inject", "nvme", "vfio-pci")
 QEMU_NVME_ID = "1b36:0010"
 HUGE_PAGES = 64
 
 
 def load_script(driver: str, machine: Machine, parameters: str = "") -> str:
     """Return a script that loads `driver` and ends when the drives are usable."""
-    if driver == "ngpoll":
-        return f"insmod {MODULE} {parameters}"
+    if driver.startswith("ngpoll"):
+        return f"insmod {MODULE.with_stem(driver)} {parameters}"
     if driver == "vfio-pci":
         return (
             f"modprobe vfio-pci ids={QEMU_NVME_ID} {parameters}; modprobe vfio_iommu_type1; "

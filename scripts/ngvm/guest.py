@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ from qemu.qmp import QMPError
 from qemu.qmp.legacy import QEMUMonitorProtocol
 
 from . import boot
-from .machine import Machine
+from .machine import Machine, Properties
 
 # Faults that the kernel reports without a panic.
 KERNEL_COMPLAINT = re.compile(r"WARNING:|\bBUG\b|Oops|Call Trace:|DMAR: .*fault|nobody cared")
@@ -121,15 +122,17 @@ class Guest:
         command += ["-serial", f"file:{self.scratch}/console.log"]
         command += ["-D", f"{self.scratch}/trace.log"]
         command += ["-chardev", f"socket,id=qmp,fd={monitor_fd}", "-mon", "qmp,mode=control"]
-        command += ["-chardev", f"socket,id=agent,fd={agent_fd}", "-device", "virtio-serial-pci"]
+        command += ["-chardev", f"socket,id=agent,fd={agent_fd}"]
+        command += self.machine.link_to_host(0, "virtio-serial-pci", {})
         command += ["-device", "virtserialport,chardev=agent,name=agent"]
         if self.terminal:
             command += ["-chardev", "stdio,id=tty,signal=off", "-device", "virtconsole,chardev=tty"]
         shares = {"root": "/guest-root,readonly=on", "project": boot.PROJECT}
         shares |= {"build": boot.BUILD, "jobs": self.exchange}
-        for tag, path in shares.items():
-            options = f"mount_tag={tag},security_model=none,multidevs=remap"
-            command += ["-virtfs", f"local,path={path},{options}"]
+        for number, (tag, path) in enumerate(shares.items(), 1):
+            command += ["-fsdev", f"local,id={tag},path={path},security_model=none,multidevs=remap"]
+            share: Properties = {"fsdev": tag, "mount_tag": tag}
+            command += self.machine.link_to_host(number, "virtio-9p-pci", share)
         return command
 
     def _kill(self) -> None:
@@ -209,6 +212,15 @@ class Guest:
         except (QMPError, EOFError, OSError) as error:
             raise self._error(f"QEMU did not carry out {command}: {error}") from error
 
+    def monitor(self, *lines: str) -> None:
+        for line in lines:
+            self.qmp("human-monitor-command", **{"command-line": line})
+
+    def await_end(self) -> None:
+        """For a guest that has been told to power off or to reboot."""
+        self._qemu.wait(COMMAND_SECONDS)
+        self.check_kernel_log()
+
     def block_stats(self, drive: int = 0, namespace: int = 1) -> dict[str, int]:
         """Return the device's own counters."""
         node = f"drive{drive}n{namespace}"
@@ -239,22 +251,22 @@ class Guest:
             yield events
             for pattern in patterns:
                 self.qmp("trace-event-set-state", name=pattern, enable=False)
-            events += log.read().splitlines()
+            # Another trace may be on too.
+            events += (
+                line
+                for line in log.read().splitlines()
+                if any(fnmatch(line.partition(" ")[0], pattern) for pattern in patterns)
+            )
 
     @contextmanager
     def executed(self) -> Iterator[Counter[int]]:
         """Yield what holds, once the block has ended, how often each address was executed."""
         addresses: Counter[int] = Counter()
-
-        def monitor(*lines: str) -> None:
-            for line in lines:
-                self.qmp("human-monitor-command", **{"command-line": line})
-
         with (self.scratch / "trace.log").open() as log:
             log.seek(0, 2)
-            monitor("one-insn-per-tb on", "log exec,nochain")
+            self.monitor("one-insn-per-tb on", "log exec,nochain")
             yield addresses
-            monitor("log none", "one-insn-per-tb off")
+            self.monitor("log none", "one-insn-per-tb off")
             addresses.update(
                 int(line.split("/")[1], 16) for line in log if line.startswith("Trace ")
             )

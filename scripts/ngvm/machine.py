@@ -102,6 +102,8 @@ class Machine:
     iommu: str = "pt"
     count_instructions: bool = False
     """One guest instruction takes one guest nanosecond."""
+    hotplug: bool = False
+    """Linux runs the PCIe slots itself, and the links to the host outlast a sleep."""
     kernel_options: str = ""
     kernel: str = DEFAULT_KERNEL
     """A series, such as 7.3."""
@@ -115,11 +117,22 @@ class Machine:
         options += ["-smp", f"{self.cpus},threads={self.threads_per_core}"]
         if self.count_instructions:
             options += ["-icount", "shift=0,sleep=off"]
+        if self.hotplug:
+            options += ["-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"]
         if self.iommu != "off":
             options += device("intel-iommu", {"intremap": "on"})
         for index, drive in enumerate(self.drives):
             options += drive.qemu_options(index, scratch)
         return options
+
+    def link_to_host(self, number: int, kind: str, properties: Properties) -> list[str]:
+        """A virtio device. Only one behind a port can promise Linux to keep its state in a sleep."""
+        if not self.hotplug:
+            return device(kind, properties)
+        port = f"link{number}"
+        return device("pcie-root-port", {"id": port, "chassis": 200 + number}) + device(
+            kind, properties | {"bus": port, "x-pcie-pm-no-soft-reset": "on"}
+        )
 
     def kernel_command_line(self) -> str:
         # With norandmaps, the emulator reuses the code that it translated for the last process.

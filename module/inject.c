@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Documentation/testing.md describes the parameters. They act on every drive. */
+#include <linux/hash.h>
+#include <linux/module.h>
+
+#include "queue.h"
+
+/* Each is used up one at a time. */
+#define COUNT(name)							\
+static atomic_t name;							\
+module_param_named(inject_##name, name.counter, int, 0644)
+
+#define SETTING(name)							\
+static unsigned int name;						\
+module_param_named(inject_##name, name, uint, 0644)
+
+COUNT(failure);
+COUNT(lost);
+COUNT(late);
+COUNT(repeated);
+COUNT(stale);
+COUNT(unknown);
+COUNT(fatal);
+COUNT(never_ready);
+COUNT(never_stops);
+SETTING(on_admin);
+SETTING(late_ms);
+SETTING(queues);
+SETTING(lies);
+SETTING(host_memory);
+SETTING(event);
+SETTING(paused_ms);
+
+static u32 forced_on, forced_off;
+static unsigned long paused_until;
+static u32 last_cc;
+
+static bool take(atomic_t *count)
+{
+	return atomic_dec_if_positive(count) >= 0;
+}
+
+bool ngpoll_inject_failure(void)
+{
+	return !atomic_dec_if_positive(&failure);
+}
+
+/* Bursts leave these to the queue's own reaping. */
+bool ngpoll_inject_armed(void)
+{
+	return atomic_read(&lost) || atomic_read(&late) || atomic_read(&repeated);
+}
+
+static bool is_target(const struct ngpoll_queue *q)
+{
+	return !q->id == !!READ_ONCE(on_admin);
+}
+
+/* It changes the entry itself, so that every reaper sees the same. */
+u16 ngpoll_inject_id(const struct ngpoll_queue *q, const struct nvme_completion *cqe)
+{
+	u16 *id = &q->cq[cqe - q->cq].command_id;
+
+	if (is_target(q) && take(&stale))
+		*id -= NGPOLL_MAX_DEPTH;
+	else if (is_target(q) && take(&unknown))
+		*id = U16_MAX;
+	return *id;
+}
+
+bool ngpoll_inject_hides(struct ngpoll_queue *q, const struct nvme_completion *cqe)
+{
+	bool is_late;
+
+	if (!is_target(q))
+		return false;
+	if (take(&lost))
+		return true;
+	if (q->replay.pending)
+		return false;
+	is_late = take(&late);
+	q->replay = (struct ngpoll_replay) {
+		.cqe = *cqe,
+		.due = jiffies + (is_late ? msecs_to_jiffies(READ_ONCE(late_ms)) : 0),
+		.pending = is_late || take(&repeated),
+	};
+	return is_late;
+}
+
+const struct nvme_completion *ngpoll_inject_replay(struct ngpoll_queue *q)
+{
+	if (!q->replay.pending || time_is_after_jiffies(q->replay.due))
+		return NULL;
+	q->replay.pending = false;
+	return &q->replay.cqe;
+}
+
+void ngpoll_inject_rewound(struct ngpoll_queue *q)
+{
+	q->replay.pending = false;
+}
+
+/* A fault in the status register lasts until the next write of CC. */
+void ngpoll_inject_configured(u32 cc)
+{
+	bool enabled = cc & NVME_CC_ENABLE, changed = (cc ^ last_cc) & NVME_CC_ENABLE;
+
+	forced_off = changed && enabled && take(&never_ready) ? NVME_CSTS_RDY : 0;
+	forced_on = !enabled && take(&never_stops) ? NVME_CSTS_RDY : 0;
+	last_cc = cc;
+}
+
+u32 ngpoll_inject_status(u32 csts)
+{
+	if (csts & NVME_CSTS_RDY && take(&fatal))
+		forced_on |= NVME_CSTS_CFS;
+	if (paused_until && time_is_after_jiffies(paused_until))
+		csts |= NVME_CSTS_PP;
+	return (csts | forced_on) & ~forced_off;
+}
+
+u32 ngpoll_inject_event(u32 real)
+{
+	paused_until = jiffies + msecs_to_jiffies(READ_ONCE(paused_ms));
+	return READ_ONCE(event) ?: real;
+}
+
+static void tell_lies(u8 *data, u32 len, u32 salt)
+{
+	u32 i, seed = READ_ONCE(lies);
+
+	for (i = 0; i < len; i++) {
+		u32 dice = hash_64(hash_64((u64)seed << 32 | (salt << 12 ^ i), 32), 32);
+
+		/* From one byte in 2 to one in 256 becomes 0, all ones or anything. */
+		if (!(dice >> 16 & GENMASK(seed % 8, 0)))
+			data[i] = dice & 1 ? dice >> 8 : dice & 2 ? U8_MAX : 0;
+	}
+}
+
+/* Alters what one of the driver's own admin commands returned, and returns its status. */
+int ngpoll_inject_reply(const struct nvme_command *sqe, int status, u64 *result, u8 *data, u32 len)
+{
+	u32 cdw10 = le32_to_cpu(sqe->common.cdw10), most = READ_ONCE(queues);
+	u8 opcode = sqe->common.opcode;
+
+	if (opcode == nvme_admin_set_features) {
+		if (cdw10 == NVME_FEAT_NUM_QUEUES && most)
+			*result = (most - 1) << 16 | (most - 1);
+		return cdw10 == NVME_FEAT_HOST_MEM_BUF && status > 0 && READ_ONCE(host_memory) ?
+		       0 : status;
+	}
+	if (opcode == nvme_admin_identify && cdw10 == NVME_ID_CNS_CTRL && READ_ONCE(host_memory)) {
+		struct nvme_id_ctrl *id = (void *)data;
+
+		id->hmpre = cpu_to_le32(host_memory);
+		id->hmmin = cpu_to_le32(host_memory / 2);
+	}
+	if (READ_ONCE(lies))
+		tell_lies(data, len, cdw10);
+	return status;
+}

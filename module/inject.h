@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Faults on demand, in a module built with INJECT=1. In any other, all of this compiles away. */
+#ifndef NGPOLL_INJECT_H
+#define NGPOLL_INJECT_H
+
+#include <linux/blkdev.h>
+#include <linux/dma-mapping.h>
+#include <linux/idr.h>
+#include <linux/nvme.h>
+#include <linux/pci.h>
+#include <linux/scatterlist.h>
+#include <linux/slab.h>
+
+struct ngpoll_queue;
+
+#ifdef NGPOLL_INJECT
+
+/* A completion that a queue will see later, or again. */
+struct ngpoll_replay {
+	struct nvme_completion cqe;
+	unsigned long due;
+	bool pending;
+};
+
+bool ngpoll_inject_failure(void);
+bool ngpoll_inject_armed(void);
+u16 ngpoll_inject_id(const struct ngpoll_queue *q, const struct nvme_completion *cqe);
+bool ngpoll_inject_hides(struct ngpoll_queue *q, const struct nvme_completion *cqe);
+const struct nvme_completion *ngpoll_inject_replay(struct ngpoll_queue *q);
+void ngpoll_inject_rewound(struct ngpoll_queue *q);
+void ngpoll_inject_configured(u32 cc);
+u32 ngpoll_inject_status(u32 csts);
+u32 ngpoll_inject_event(u32 event);
+int ngpoll_inject_reply(const struct nvme_command *sqe, int status, u64 *result, u8 *data, u32 len);
+
+/* Wrapping the calls themselves means that no new use of one can be missed. */
+#define ngpoll_or_fail(call, failure)	(ngpoll_inject_failure() ? (typeof(call))(failure) : (call))
+
+#undef alloc_hooks
+#define alloc_hooks(call)		ngpoll_or_fail(call, NULL)
+#define dma_alloc_attrs(...)		ngpoll_or_fail(dma_alloc_attrs(__VA_ARGS__), NULL)
+#define dma_alloc_coherent(...)		ngpoll_or_fail(dma_alloc_coherent(__VA_ARGS__), NULL)
+#define dma_map_page_attrs(...) \
+	ngpoll_or_fail(dma_map_page_attrs(__VA_ARGS__), DMA_MAPPING_ERROR)
+#define dma_map_single_attrs(...) \
+	ngpoll_or_fail(dma_map_single_attrs(__VA_ARGS__), DMA_MAPPING_ERROR)
+#define dma_map_sg_attrs(...)		ngpoll_or_fail(dma_map_sg_attrs(__VA_ARGS__), 0)
+#define dma_map_sgtable(...)		ngpoll_or_fail(dma_map_sgtable(__VA_ARGS__), -ENOMEM)
+#define ida_alloc_max(...)		ngpoll_or_fail(ida_alloc_max(__VA_ARGS__), -ENOMEM)
+#define ida_alloc_min(...)		ngpoll_or_fail(ida_alloc_min(__VA_ARGS__), -ENOMEM)
+#define pci_request_irq(...)		ngpoll_or_fail(pci_request_irq(__VA_ARGS__), -ENOMEM)
+#define pci_alloc_irq_vectors_affinity(...) \
+	ngpoll_or_fail(pci_alloc_irq_vectors_affinity(__VA_ARGS__), -ENOMEM)
+#define sg_alloc_table_from_pages(...) \
+	ngpoll_or_fail(sg_alloc_table_from_pages(__VA_ARGS__), -ENOMEM)
+
+#else
+
+struct ngpoll_replay {};
+
+#define ngpoll_inject_armed()		false
+#define ngpoll_inject_id(q, cqe)	READ_ONCE((cqe)->command_id)
+#define ngpoll_inject_hides(q, cqe)	false
+#define ngpoll_inject_replay(q)		NULL
+#define ngpoll_inject_rewound(q)	do {} while (0)
+#define ngpoll_inject_configured(cc)	do {} while (0)
+#define ngpoll_inject_status(csts)	(csts)
+#define ngpoll_inject_event(event)	(event)
+#define ngpoll_inject_reply(sqe, status, result, data, len)	(status)
+
+#endif
+#endif

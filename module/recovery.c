@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Resets, whatever their cause: a fault, a user, a PCIe error or a sleep.
+ *
+ * Anybody may halt the controller, with the state lock alone. That ends every command
+ * in flight, and so frees whoever waits for one with another lock held. One work
+ * item then brings the controller up again. A second scans the namespaces and lets
+ * I/O go on; it is apart because the scan lock's holder may be waiting for the first.
+ */
+#include "queue.h"
+
+/* A reset is often meant to end commands that are stuck, so it waits for them only briefly. */
+#define RESET_PATIENCE		(2 * HZ)
+
+/* What the faults since the last full recovery lead to. */
+#define STRIKES_FOR_FUNCTION_RESET	2
+#define STRIKES_TO_GIVE_UP		3
+
+static bool is_recoverable(const struct ngpoll_ctrl *ctrl)
+{
+	return ctrl->state == NGPOLL_CTRL_LIVE || ctrl->state == NGPOLL_CTRL_RESETTING;
+}
+
+/* Touches no register but the doorbells. */
+static void stop_sending(struct ngpoll_ctrl *ctrl, unsigned long patience)
+{
+	ngpoll_ctrl_set_state(ctrl, NGPOLL_CTRL_RESETTING);
+	ctrl->recovery.halts++;
+	ngpoll_queue_pause(ctrl->admin, NGPOLL_PAUSE_RESET | NGPOLL_PAUSE_HALT);
+	ngpoll_queue_withdraw(ctrl->admin, NULL);
+	ngpoll_io_pause(ctrl, NGPOLL_PAUSE_RESET, patience);
+}
+
+static void end_commands(struct ngpoll_ctrl *ctrl)
+{
+	struct ngpoll_queue *q;
+	unsigned int i;
+
+	ngpoll_regs_stop_dma(ctrl);
+	ngpoll_for_each_io_queue(ctrl, i, q)
+		ngpoll_queue_rewind(q);
+	ngpoll_queue_rewind(ctrl->admin);
+}
+
+static void disable_and_restart(struct ngpoll_ctrl *ctrl, bool reset_function)
+{
+	if (ngpoll_regs_disable(ctrl, reset_function)) {
+		ngpoll_ctrl_fail(ctrl);
+		return;
+	}
+	end_commands(ctrl);
+	queue_work(ngpoll_recovery_wq, &ctrl->recovery.bring_up);
+}
+
+static void hold_for_link(struct ngpoll_ctrl *ctrl)
+{
+	stop_sending(ctrl, 0);
+	ctrl->recovery.holds |= NGPOLL_HELD_FOR_LINK;
+	ctrl->recovery.link_lost = jiffies;
+}
+
+/* The controller has misbehaved. The caller holds the state lock, and has logged how. */
+void ngpoll_recover(struct ngpoll_ctrl *ctrl)
+{
+	struct ngpoll_recovery *recovery = &ctrl->recovery;
+
+	if (recovery->holds && is_recoverable(ctrl))
+		return;
+	/* The error handlers are about to be called, and a reset would be in their way. */
+	if (ctrl->pdev->error_state == pci_channel_io_frozen && is_recoverable(ctrl)) {
+		hold_for_link(ctrl);
+		return;
+	}
+	if (!is_recoverable(ctrl) || ++recovery->strikes >= STRIKES_TO_GIVE_UP) {
+		ngpoll_ctrl_fail(ctrl);
+		return;
+	}
+	dev_warn_ratelimited(&ctrl->dev, "resetting the controller\n");
+	stop_sending(ctrl, 0);
+	disable_and_restart(ctrl, recovery->strikes >= STRIKES_FOR_FUNCTION_RESET);
+}
+
+/* Returns -EINTR if it is not for us to do now. */
+static int enable(struct ngpoll_ctrl *ctrl)
+{
+	int ret;
+
+	guard(mutex)(&ctrl->state_lock);
+	if (ctrl->state != NGPOLL_CTRL_RESETTING || ctrl->recovery.holds)
+		return -EINTR;
+	ret = ngpoll_regs_enable(ctrl);
+	if (ret)
+		ngpoll_recover(ctrl);
+	else
+		ngpoll_queue_resume(ctrl->admin, NGPOLL_PAUSE_HALT);
+	return ret;
+}
+
+static void bring_up(struct work_struct *work)
+{
+	struct ngpoll_ctrl *ctrl = container_of(work, struct ngpoll_ctrl, recovery.bring_up);
+	int ret;
+
+	guard(mutex)(&ctrl->hw_queue_lock);
+	if (enable(ctrl))
+		return;
+	ret = ngpoll_identify_ctrl(ctrl) ?: ngpoll_io_queues_recreate(ctrl);
+	if (!ret)
+		ngpoll_enable_features(ctrl);
+
+	guard(mutex)(&ctrl->state_lock);
+	/* Whoever halted it again has seen to what comes next. */
+	if (ctrl->state != NGPOLL_CTRL_RESETTING || ctrl->admin->pauses & NGPOLL_PAUSE_HALT)
+		return;
+	if (ret) {
+		dev_err(&ctrl->dev, "the controller did not come back (%pe)\n", ERR_PTR(ret));
+		ngpoll_recover(ctrl);
+		return;
+	}
+	ngpoll_ctrl_set_state(ctrl, NGPOLL_CTRL_LIVE);
+	ngpoll_queue_resume(ctrl->admin, NGPOLL_PAUSE_RESET);
+	ngpoll_events_start(ctrl);
+	queue_work(ngpoll_recovery_wq, &ctrl->recovery.finish);
+}
+
+static void finish(struct work_struct *work)
+{
+	struct ngpoll_ctrl *ctrl = container_of(work, struct ngpoll_ctrl, recovery.finish);
+	struct ngpoll_recovery *recovery = &ctrl->recovery;
+	unsigned long halts;
+
+	scoped_guard(mutex, &ctrl->state_lock) {
+		if (ctrl->state != NGPOLL_CTRL_LIVE)
+			return;
+		halts = recovery->halts;
+	}
+	ngpoll_rescan(ctrl);
+
+	guard(mutex)(&ctrl->state_lock);
+	/* After another halt, the scan may be incomplete. */
+	if (recovery->halts != halts)
+		return;
+	ngpoll_io_resume(ctrl, NGPOLL_PAUSE_RESET);
+	recovery->strikes = 0;
+	WRITE_ONCE(recovery->recovered, halts);
+	wake_up_all(&ctrl->changed);
+}
+
+/* Reset the controller, or join a reset that is under way, and wait until I/O goes on. */
+int ngpoll_reset(struct ngpoll_ctrl *ctrl, bool subsystem)
+{
+	struct ngpoll_recovery *recovery = &ctrl->recovery;
+	unsigned long halts;
+	bool too_late;
+
+	if (subsystem && !NVME_CAP_NSSRC(ctrl->cap))
+		return -ENOTTY;
+	if (mutex_lock_killable(&ctrl->state_lock))
+		return -EINTR;
+	too_late = subsystem && ctrl->state == NGPOLL_CTRL_RESETTING;
+	if (ctrl->state == NGPOLL_CTRL_LIVE) {
+		dev_notice(&ctrl->dev, "resetting the %s\n", subsystem ? "subsystem" : "controller");
+		stop_sending(ctrl, RESET_PATIENCE);
+		if (subsystem)
+			ngpoll_regs_reset_subsystem(ctrl);
+		disable_and_restart(ctrl, false);
+	}
+	halts = recovery->halts;
+	mutex_unlock(&ctrl->state_lock);
+
+	if (too_late)
+		return -EBUSY;
+	if (wait_event_killable(ctrl->changed, ngpoll_ctrl_is_ending(ctrl) ||
+					       (long)(READ_ONCE(recovery->recovered) - halts) >= 0))
+		return -EINTR;
+	return ngpoll_ctrl_is_ending(ctrl) ? -ENODEV : 0;
+}
+
+/* Take the state lock when no bring-up is pending. Only a running controller saves its cache. */
+void ngpoll_recovery_lock_settled(struct ngpoll_ctrl *ctrl)
+{
+	mutex_lock(&ctrl->state_lock);
+	while (ctrl->state == NGPOLL_CTRL_RESETTING && !ctrl->recovery.holds) {
+		mutex_unlock(&ctrl->state_lock);
+		wait_event_idle(ctrl->changed, READ_ONCE(ctrl->state) != NGPOLL_CTRL_RESETTING ||
+					       READ_ONCE(ctrl->recovery.holds));
+		mutex_lock(&ctrl->state_lock);
+	}
+}
+
+/* Shut down for a sleep or a function reset, and stay off the device until the release. */
+void ngpoll_recovery_hold(struct ngpoll_ctrl *ctrl, enum ngpoll_held_for reason)
+{
+	ngpoll_recovery_lock_settled(ctrl);
+	if (ctrl->state == NGPOLL_CTRL_LIVE) {
+		stop_sending(ctrl, reason == NGPOLL_HELD_FOR_SLEEP ?
+				   READ_ONCE(ngpoll_params.io_timeout) * HZ : RESET_PATIENCE);
+		if (ngpoll_regs_shut_down(ctrl))
+			ngpoll_regs_disable(ctrl, false);
+		end_commands(ctrl);
+	}
+	ctrl->recovery.holds |= reason;
+	mutex_unlock(&ctrl->state_lock);
+}
+
+/* Nothing can tell the device to let go now, so its commands last until the link's reset. */
+void ngpoll_recovery_link_lost(struct ngpoll_ctrl *ctrl)
+{
+	guard(mutex)(&ctrl->state_lock);
+	if (is_recoverable(ctrl))
+		hold_for_link(ctrl);
+	wake_up_all(&ctrl->changed);
+}
+
+void ngpoll_recovery_release(struct ngpoll_ctrl *ctrl, enum ngpoll_held_for reason)
+{
+	guard(mutex)(&ctrl->state_lock);
+	if (!(ctrl->recovery.holds & reason))
+		return;
+	ctrl->recovery.holds &= ~reason;
+	if (ctrl->state == NGPOLL_CTRL_RESETTING && !ctrl->recovery.holds)
+		disable_and_restart(ctrl, false);
+}
+
+void ngpoll_recovery_init(struct ngpoll_ctrl *ctrl)
+{
+	INIT_WORK(&ctrl->recovery.bring_up, bring_up);
+	INIT_WORK(&ctrl->recovery.finish, finish);
+}
+
+/* The controller is dead, so neither is queued again. */
+void ngpoll_recovery_stop(struct ngpoll_ctrl *ctrl)
+{
+	cancel_work_sync(&ctrl->recovery.bring_up);
+	cancel_work_sync(&ctrl->recovery.finish);
+}

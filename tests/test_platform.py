@@ -1,0 +1,118 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What the machine does to a drive: unplugging, PCIe errors, sleep and loss of power."""
+
+from dataclasses import replace
+
+import pytest
+
+from ngvm.machine import Drive, Machine, Namespace
+from rig import CONTROLLER, FIRST, NODE, PCI
+from workload import (
+    CHUNK,
+    CHUNKS,
+    GONE,
+    INTERRUPTED,
+    LEDGER,
+    all_found_it_gone,
+    check_image,
+    rounds,
+    start_load,
+    under_load,
+    wipe,
+)
+
+MACHINE = Machine(hotplug=True)
+PORT = f"$(basename $(realpath {PCI}/..))"
+POWER_OFF = f"setpci -s {PORT} CAP_EXP+18.w=0700:0700"
+DRIVE = {"id": "drive0", "bus": "port0", "drive": "drive0n1", "serial": "NGPOLL0", "dbcs": False}
+# What QEMU may answer while its queues are deleted, or its way to memory is cut.
+LAST_WORDS = (0x4, 0x7, 0x8, 0x4004, 0x4013)
+
+
+def has_drive(guest):
+    return any(child["name"] == "drive0" for child in guest.qmp("qom-list", path="peripheral"))
+
+
+def plug_in(guest):
+    guest.eventually(lambda: not has_drive(guest), "the slot to be empty")
+    guest.eventually(lambda: guest.attempt(f"test -e {PCI}").status, "the device to go")
+    guest.qmp("device_add", driver="nvme", **DRIVE)
+    guest.eventually(
+        lambda: not guest.attempt(f"test -e {PCI}/driver_override").status, "its return"
+    )
+
+
+def unplug(guest, how):
+    if how == "orderly":
+        guest.qmp("device_del", id="drive0")
+    else:
+        guest.run(POWER_OFF)
+
+
+@pytest.mark.parametrize("error", ["POISON_TLP", "DLP"])
+def test_a_pcie_error_resets_the_drive_only_if_it_is_fatal(guest, error):
+    guest.load()
+    with under_load(guest, INTERRUPTED, *LAST_WORDS) as outcome:
+        guest.monitor(f"pcie_aer_inject_error port0 {error}")
+        guest.eventually(lambda: "recovery successful" in guest.run("dmesg"), "the recovery")
+    assert outcome.starts == (error == "DLP")
+    assert ("frozen the link" in guest.take_log()) == (error == "DLP")
+
+
+@pytest.mark.parametrize(
+    "sleep",
+    [
+        "echo devices >/sys/power/pm_test",
+        "echo none >/sys/power/pm_test; echo +8 >/sys/class/rtc/rtc0/wakealarm",
+    ],
+    ids=["test", "real"],
+)
+def test_a_sleep_shuts_the_drive_down_and_costs_no_command(guest, sleep):
+    guest.load()
+    with under_load(guest) as outcome, guest.trace("pci_nvme_mmio_shutdown_set") as shutdowns:
+        guest.run(f"{sleep}; echo freeze >/sys/power/state")
+    assert (len(shutdowns), outcome.starts) == (1, 1)
+    assert guest.read(f"{CONTROLLER}/state") == "live"
+    guest.take_log()
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("how", ["orderly", "surprise"])
+@rounds(1, 8)
+def test_unplugging_and_the_drives_return(guest, how, rounds):
+    guest.load()
+    wipe(guest)
+    for _ in range(rounds):
+        with under_load(guest, GONE, INTERRUPTED, *LAST_WORDS, fresh=False) as outcome:
+            unplug(guest, how)
+            guest.eventually(lambda: guest.nodes() == set(), "the nodes to go")
+        assert all_found_it_gone(outcome)
+        plug_in(guest)
+        guest.eventually(lambda: "ng64n1" in guest.nodes(), "the node to come back")
+    assert guest.send()["res"] == 0
+    guest.take_log()
+
+
+def test_the_vfio_engine_ends_every_command_when_its_drive_is_pulled(guest, pool):
+    guest.load("vfio-pci")
+    with under_load(guest, GONE, *LAST_WORDS, paths=["vfio"], drive=FIRST) as outcome:
+        guest.run(POWER_OFF)
+    assert outcome.failures
+    pool.discard()
+
+
+@pytest.mark.parametrize("how", ["o", "b"])
+def test_the_end_of_the_machine_loses_no_acknowledged_write(pool, kernel, tmp_path, how):
+    """The first is an orderly power-off, and the second a reset without warning."""
+    image = tmp_path / "drive.img"
+    guest = pool.get(replace(MACHINE, drives=[Drive([Namespace(image=image)])], kernel=kernel))
+    guest.load()
+    start_load(guest, drive=NODE)
+    guest.run(f"sleep 1; cp {LEDGER} /run/jobs/ledger")
+    ledger = (guest.exchange / "ledger").read_bytes()
+    guest.qmp("trace-event-set-state", name="pci_nvme_mmio_shutdown_set", enable=True)
+    guest.start(f"echo {how} >/proc/sysrq-trigger")
+    guest.await_end()
+    assert ("shutdown_set" in (guest.scratch / "trace.log").read_text()) == (how == "o")
+    pool.discard()
+    check_image(image.read_bytes()[: CHUNK * CHUNKS], ledger, bounded=False)
