@@ -113,8 +113,6 @@ void ngpoll_ctrl_fail(struct ngpoll_ctrl *ctrl)
 /* Delete the queues, have the drive write its cache back, and end every command. */
 void ngpoll_ctrl_shut_down(struct ngpoll_ctrl *ctrl)
 {
-	struct ngpoll_queue *q;
-	unsigned int i;
 	bool orderly;
 
 	ngpoll_recovery_lock_settled(ctrl);
@@ -127,10 +125,7 @@ void ngpoll_ctrl_shut_down(struct ngpoll_ctrl *ctrl)
 	mutex_unlock(&ctrl->state_lock);
 
 	if (orderly) {
-		guard(mutex)(&ctrl->hw_queue_lock);
-		ngpoll_for_each_io_queue(ctrl, i, q)
-			if (ngpoll_delete_hw_queue(q))
-				break;
+		ngpoll_io_queues_delete(ctrl);
 		ngpoll_host_memory_disable(ctrl);
 	}
 	scoped_guard(mutex, &ctrl->state_lock)
@@ -154,7 +149,8 @@ void ngpoll_ctrl_stop(struct ngpoll_ctrl *ctrl)
 		ngpoll_queue_free_rings(q);
 	if (ctrl->admin)
 		ngpoll_queue_free_rings(ctrl->admin);
-	ngpoll_shadow_free(ctrl);
+	scoped_guard(mutex, &ctrl->hw_queue_lock)
+		ngpoll_shadow_free(ctrl);
 	ngpoll_host_memory_free(ctrl);
 	pci_free_irq_vectors(ctrl->pdev);
 }

@@ -14,8 +14,6 @@
 #define COMMIT_ACTION		GENMASK(5, 3)
 #define COMMIT_ACTIVATE_NOW	3
 
-#define MTFA_UNIT_MS		100
-
 struct deferred_cmd {
 	struct work_struct work;
 	struct ngpoll_ctrl *ctrl;
@@ -86,13 +84,12 @@ static bool is_activating(struct ngpoll_ctrl *ctrl)
 /* The controller processes nothing while it changes its firmware, and may differ afterwards. */
 static void meet_new_firmware(struct ngpoll_ctrl *ctrl)
 {
-	unsigned int limit_ms = le16_to_cpu(ctrl->id->mtfa) * MTFA_UNIT_MS ?:
-				READ_ONCE(ngpoll_params.admin_timeout) * MSEC_PER_SEC;
+	u64 limit_us = (u64)ngpoll_activation_limit_ms(ctrl) * USEC_PER_MSEC;
 	bool activating;
 	int ret;
 
 	ret = read_poll_timeout(is_activating, activating, !activating, 100 * USEC_PER_MSEC,
-				(u64)limit_ms * USEC_PER_MSEC, false, ctrl) ?:
+				limit_us, false, ctrl) ?:
 	      ngpoll_identify_ctrl(ctrl);
 	guard(mutex)(&ctrl->state_lock);
 	/* A reset identifies it too. */

@@ -7,6 +7,7 @@
 
 #define MAX_TRANSFER	SZ_8M
 #define SGLS_SUPPORTED	GENMASK(1, 0)
+#define MTFA_UNIT_MS	100
 #define MIN_LBA_SHIFT	9
 #define MAX_LBA_SHIFT	31
 #define SHORT_PI_SIZE	8
@@ -25,6 +26,13 @@ int ngpoll_identify_effects(struct ngpoll_ctrl *ctrl, u8 csi, struct nvme_effect
 					       sizeof(*log)));
 	memset(log, 0, sizeof(*log));
 	return 0;
+}
+
+/* How long the controller may pause to change its firmware. */
+u32 ngpoll_activation_limit_ms(const struct ngpoll_ctrl *ctrl)
+{
+	return le16_to_cpu(ctrl->id->mtfa) * MTFA_UNIT_MS ?:
+	       READ_ONCE(ngpoll_params.admin_timeout) * MSEC_PER_SEC;
 }
 
 /* At probe, and again whenever the firmware may have changed. */

@@ -221,6 +221,18 @@ int ngpoll_io_queues_recreate(struct ngpoll_ctrl *ctrl)
 	return 0;
 }
 
+/* Before a shutdown. They are paused or closed. */
+void ngpoll_io_queues_delete(struct ngpoll_ctrl *ctrl)
+{
+	struct ngpoll_queue *q;
+	unsigned int i;
+
+	guard(mutex)(&ctrl->hw_queue_lock);
+	ngpoll_for_each_io_queue(ctrl, i, q)
+		if (ngpoll_delete_hw_queue(q))
+			return;
+}
+
 /*
  * Hold new commands back, and wait up to @patience for those in flight. The
  * caller holds the scan lock or the state lock, so no queue changes its mode.

@@ -60,7 +60,7 @@ RANGED_PARAM(first_instance, 0, MAX_FIRST_INSTANCE, 0444);
 MODULE_PARM_DESC(first_instance, "The lowest X in /dev/nvmeX and /dev/ngXnY (default 64)");
 module_param_named(use_sgl, ngpoll_params.use_sgl, bool, 0644);
 MODULE_PARM_DESC(use_sgl, "Prefer SGLs to PRPs where the drive has them (default Y)");
-module_param_cb(quirks, &ngpoll_quirks_ops, &ngpoll_extra_quirks, 0644);
+module_param_cb(quirks, &ngpoll_quirks_ops, &ngpoll_params.quirks, 0644);
 MODULE_PARM_DESC(quirks, "VENDOR:DEVICE:QUIRK[:QUIRK...], comma-separated; ^QUIRK takes one away");
 module_param_named(devices, ngpoll_params.devices, charp, 0444);
 MODULE_PARM_DESC(devices,

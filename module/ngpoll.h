@@ -12,7 +12,7 @@
 #include <linux/workqueue.h>
 
 #include "inject.h"
-#include "quirks.h"
+#include "quirk_table.h"
 #include "request.h"
 
 struct ngpoll_cache;
@@ -31,6 +31,7 @@ struct ngpoll_params {
 	unsigned int first_instance;
 	bool use_sgl;
 	char *devices;
+	char *quirks;		/* under the module's parameter lock */
 };
 
 extern struct ngpoll_params ngpoll_params;
@@ -62,6 +63,8 @@ struct ngpoll_events {
 struct ngpoll_watchdog {
 	struct delayed_work work;
 	unsigned long last_round;
+	bool was_slow;
+	u32 excused_ms;		/* for which the controller has been changing its firmware */
 	struct ngpoll_abort {
 		struct ngpoll_request req;
 		bool busy;
@@ -126,6 +129,7 @@ struct ngpoll_ctrl {
 	struct mutex scan_lock;		/* the namespace list, and pausing or leasing queues */
 	struct list_head namespaces;
 	struct ida ns_instances;
+	bool scanning;
 
 	struct mutex premap_lock;
 	struct list_head premapped;
@@ -278,6 +282,7 @@ void ngpoll_host_memory_free(struct ngpoll_ctrl *ctrl);
 
 /* identify.c */
 int ngpoll_identify_ctrl(struct ngpoll_ctrl *ctrl);
+u32 ngpoll_activation_limit_ms(const struct ngpoll_ctrl *ctrl);
 int ngpoll_identify_effects(struct ngpoll_ctrl *ctrl, u8 csi, struct nvme_effects_log *log);
 int ngpoll_identify_ns(struct ngpoll_ctrl *ctrl, u32 nsid, struct ngpoll_ns_info *info,
 		       void *buffer);
@@ -285,6 +290,7 @@ int ngpoll_identify_ns(struct ngpoll_ctrl *ctrl, u32 nsid, struct ngpoll_ns_info
 /* io_queues.c */
 int ngpoll_io_queues_create(struct ngpoll_ctrl *ctrl);
 int ngpoll_io_queues_recreate(struct ngpoll_ctrl *ctrl);
+void ngpoll_io_queues_delete(struct ngpoll_ctrl *ctrl);
 unsigned int ngpoll_irq_types(const struct ngpoll_ctrl *ctrl);
 void ngpoll_io_pause(struct ngpoll_ctrl *ctrl, u8 reason, unsigned long patience);
 void ngpoll_io_resume(struct ngpoll_ctrl *ctrl, u8 reason);
@@ -314,6 +320,11 @@ void ngpoll_ns_remove_all(struct ngpoll_ctrl *ctrl);
 
 /* pci.c */
 extern struct pci_driver ngpoll_pci_driver;
+
+/* quirks.c */
+extern const struct kernel_param_ops ngpoll_quirks_ops;
+int ngpoll_quirks_of(const struct pci_dev *pdev, unsigned long *quirks);
+int ngpoll_quirks_show(unsigned long quirks, char *page);
 
 /* recovery.c */
 void ngpoll_recovery_init(struct ngpoll_ctrl *ctrl);

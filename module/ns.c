@@ -169,7 +169,9 @@ void ngpoll_ns_scan(struct ngpoll_ctrl *ctrl)
 
 	lockdep_assert_held(&ctrl->scan_lock);
 	list_splice_init(&ctrl->namespaces, &old);
+	WRITE_ONCE(ctrl->scanning, true);
 	ret = scan_all(ctrl, &old);
+	WRITE_ONCE(ctrl->scanning, false);
 	/* A reset has come between. It keeps I/O paused until it has made a scan of its own. */
 	if (!ret || ret == -EINTR) {
 		list_splice_tail(&old, &ctrl->namespaces);

@@ -28,7 +28,8 @@ enum ngpoll_queue_state {
 #define NGPOLL_PAUSE_SCAN	BIT(0)
 #define NGPOLL_PAUSE_RESET	BIT(1)	/* the driver's own admin commands still pass */
 #define NGPOLL_PAUSE_HALT	BIT(2)	/* and now they fail, so that their senders let go */
-#define NGPOLL_PAUSE_RELAYED	BIT(3)	/* the drive does not have this queue */
+#define NGPOLL_PAUSE_DELETED	BIT(3)	/* on the way to a halt */
+#define NGPOLL_PAUSE_RELAYED	BIT(4)	/* the drive has not given this queue back */
 
 struct ngpoll_slot {
 	struct ngpoll_request *req;	/* NULL while the slot is free */

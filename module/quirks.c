@@ -1,43 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
+/* A drive's quirks: those of the table, as the parameter amends them. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/module.h>
 #include <linux/slab.h>
 
-#include "quirks.h"
-
-/* Each is a PCI vendor ID, and then a device ID. */
-#define DEVICES(...)	((const u32[]) { __VA_ARGS__, 0 })
-
-static const struct {
-	const char *name;
-	const u32 *devices;
-} known[NGPOLL_NR_QUIRKS] = {
-	[NGPOLL_QUIRK_DMA_48_BITS] = { "dma_48_bits",
-		DEVICES(0x1d0f0061, 0x1d0f0065, 0x1d0f8061, 0x1d0fcd00, 0x1d0fcd01, 0x1d0fcd02) },
-	[NGPOLL_QUIRK_SLOW_DISABLE] = { "slow_disable",
-		DEVICES(0x144da821, 0x144da822, 0x1bb10100, 0x1c580003, 0x1c580023, 0x1c5f0540) },
-	[NGPOLL_QUIRK_OLD_IDENTIFY] = { "old_identify", DEVICES(0x80865845) },
-	[NGPOLL_QUIRK_NO_DESCRIPTORS] = { "no_descriptors",
-		DEVICES(0x126f2263, 0x1b4b1092, 0x1bb10100) },
-	[NGPOLL_QUIRK_BOGUS_IDS] = { "bogus_ids",
-		DEVICES(0x10ec5762, 0x10ec5763, 0x10ec5765, 0x126f2262, 0x126f2263, 0x13446001,
-			0x144da802, 0x144da80b, 0x19875012, 0x19875016, 0x1c5c174a, 0x1cc133f8,
-			0x1cc15350, 0x1d971d97, 0x1d972263, 0x1d972269, 0x1dbe5216, 0x1dbe5236,
-			0x1e4b1001, 0x1e4b1002, 0x1e4b1202, 0x1e4b1602, 0x1f401202, 0x1f405236,
-			0x80860a54, 0x80865845, 0xc0a9540a) },
-	[NGPOLL_QUIRK_DEPTH_ONE] = { "depth_one", DEVICES(0x106b2001) },
-	[NGPOLL_QUIRK_ZERO_MQES] = { "zero_mqes", DEVICES(0x144da821, 0x144da822) },
-	[NGPOLL_QUIRK_SINGLE_VECTOR] = { "single_vector", DEVICES(0x106b2001) },
-	[NGPOLL_QUIRK_NO_MSI] = { "no_msi", DEVICES(0x15b75008, 0x15b75009) },
-	[NGPOLL_QUIRK_NO_GENERATION] = { "no_generation" },
-	[NGPOLL_QUIRK_MEDIUM_PRIORITY] = { "medium_priority", DEVICES(0x8086f1a5) },
-	[NGPOLL_QUIRK_ALIGNED_ADMIN] = { "aligned_admin" },
-	[NGPOLL_QUIRK_NO_SGL] = { "no_sgl" },
-	[NGPOLL_QUIRK_UNSUPPORTED] = { "unsupported", DEVICES(0x106b2005) },
-};
-
-char *ngpoll_extra_quirks;
+#include "ngpoll.h"
 
 static int quirk_by_name(char *name)
 {
@@ -45,7 +13,7 @@ static int quirk_by_name(char *name)
 
 	strreplace(name, '-', '_');
 	for (quirk = 0; quirk < NGPOLL_NR_QUIRKS; quirk++)
-		if (!strcasecmp(name, known[quirk].name))
+		if (!strcasecmp(name, ngpoll_quirk_table[quirk].name))
 			return quirk;
 	return -EINVAL;
 }
@@ -105,16 +73,11 @@ const struct kernel_param_ops ngpoll_quirks_ops = {
 int ngpoll_quirks_of(const struct pci_dev *pdev, unsigned long *quirks)
 {
 	u32 device_id = (u32)pdev->vendor << 16 | pdev->device;
-	int quirk, ret;
-	const u32 *id;
+	int ret;
 
-	*quirks = 0;
-	for (quirk = 0; quirk < NGPOLL_NR_QUIRKS; quirk++)
-		for (id = known[quirk].devices; id && *id; id++)
-			if (*id == device_id)
-				*quirks |= BIT(quirk);
+	*quirks = ngpoll_listed_quirks(device_id);
 	kernel_param_lock(THIS_MODULE);
-	ret = apply_text(ngpoll_extra_quirks ?: "", device_id, quirks);
+	ret = apply_text(ngpoll_params.quirks ?: "", device_id, quirks);
 	kernel_param_unlock(THIS_MODULE);
 	return ret;
 }
@@ -124,6 +87,6 @@ int ngpoll_quirks_show(unsigned long quirks, char *page)
 	int quirk, len = 0;
 
 	for_each_set_bit(quirk, &quirks, NGPOLL_NR_QUIRKS)
-		len += sysfs_emit_at(page, len, "%s\n", known[quirk].name);
+		len += sysfs_emit_at(page, len, "%s\n", ngpoll_quirk_table[quirk].name);
 	return len;
 }

@@ -12,7 +12,7 @@
 /* A reset is often meant to end commands that are stuck, so it waits for them only briefly. */
 #define RESET_PATIENCE		(2 * HZ)
 
-/* What the faults since the last full recovery lead to. */
+/* What faults in a row lead to. */
 #define STRIKES_FOR_FUNCTION_RESET	2
 #define STRIKES_TO_GIVE_UP		3
 
@@ -26,9 +26,10 @@ static void stop_sending(struct ngpoll_ctrl *ctrl, unsigned long patience)
 {
 	ngpoll_ctrl_set_state(ctrl, NGPOLL_CTRL_RESETTING);
 	ctrl->recovery.halts++;
+	/* I/O first: a scan that the halt cuts short relies on its being paused. */
+	ngpoll_io_pause(ctrl, NGPOLL_PAUSE_RESET, patience);
 	ngpoll_queue_pause(ctrl->admin, NGPOLL_PAUSE_RESET | NGPOLL_PAUSE_HALT);
 	ngpoll_queue_withdraw(ctrl->admin, NULL);
-	ngpoll_io_pause(ctrl, NGPOLL_PAUSE_RESET, patience);
 }
 
 static void end_commands(struct ngpoll_ctrl *ctrl)
@@ -42,21 +43,29 @@ static void end_commands(struct ngpoll_ctrl *ctrl)
 	ngpoll_queue_rewind(ctrl->admin);
 }
 
-static void disable_and_restart(struct ngpoll_ctrl *ctrl, bool reset_function)
+/* The error handlers are about to be called, and a reset would be in their way. */
+static bool link_is_frozen(const struct ngpoll_ctrl *ctrl)
 {
-	if (ngpoll_regs_disable(ctrl, reset_function)) {
-		ngpoll_ctrl_fail(ctrl);
-		return;
-	}
-	end_commands(ctrl);
-	queue_work(ngpoll_recovery_wq, &ctrl->recovery.bring_up);
+	return READ_ONCE(ctrl->pdev->error_state) == pci_channel_io_frozen;
 }
 
 static void hold_for_link(struct ngpoll_ctrl *ctrl)
 {
-	stop_sending(ctrl, 0);
-	ctrl->recovery.holds |= NGPOLL_HELD_FOR_LINK;
+	WRITE_ONCE(ctrl->recovery.holds, ctrl->recovery.holds | NGPOLL_HELD_FOR_LINK);
 	ctrl->recovery.link_lost = jiffies;
+	stop_sending(ctrl, 0);
+}
+
+static void disable_and_restart(struct ngpoll_ctrl *ctrl, bool reset_function)
+{
+	if (!ngpoll_regs_disable(ctrl, reset_function)) {
+		end_commands(ctrl);
+		queue_work(ngpoll_recovery_wq, &ctrl->recovery.bring_up);
+	} else if (link_is_frozen(ctrl)) {
+		hold_for_link(ctrl);
+	} else {
+		ngpoll_ctrl_fail(ctrl);
+	}
 }
 
 /* The controller has misbehaved. The caller holds the state lock, and has logged how. */
@@ -66,11 +75,13 @@ void ngpoll_recover(struct ngpoll_ctrl *ctrl)
 
 	if (recovery->holds && is_recoverable(ctrl))
 		return;
-	/* The error handlers are about to be called, and a reset would be in their way. */
-	if (ctrl->pdev->error_state == pci_channel_io_frozen && is_recoverable(ctrl)) {
+	if (link_is_frozen(ctrl) && is_recoverable(ctrl)) {
 		hold_for_link(ctrl);
 		return;
 	}
+	/* Only what stops the driver's own work adds up. A user may send one bad command often. */
+	if (ctrl->state == NGPOLL_CTRL_LIVE && !READ_ONCE(ctrl->scanning))
+		recovery->strikes = 0;
 	if (!is_recoverable(ctrl) || ++recovery->strikes >= STRIKES_TO_GIVE_UP) {
 		ngpoll_ctrl_fail(ctrl);
 		return;
@@ -191,15 +202,23 @@ void ngpoll_recovery_lock_settled(struct ngpoll_ctrl *ctrl)
 /* Shut down for a sleep or a function reset, and stay off the device until the release. */
 void ngpoll_recovery_hold(struct ngpoll_ctrl *ctrl, enum ngpoll_held_for reason)
 {
+	unsigned long patience = reason == NGPOLL_HELD_FOR_SLEEP ?
+				 READ_ONCE(ngpoll_params.io_timeout) * HZ : RESET_PATIENCE;
+
+	ngpoll_recovery_lock_settled(ctrl);
+	ngpoll_io_pause(ctrl, NGPOLL_PAUSE_DELETED, ctrl->state == NGPOLL_CTRL_LIVE ? patience : 0);
+	mutex_unlock(&ctrl->state_lock);
+	ngpoll_io_queues_delete(ctrl);
+
 	ngpoll_recovery_lock_settled(ctrl);
 	if (ctrl->state == NGPOLL_CTRL_LIVE) {
-		stop_sending(ctrl, reason == NGPOLL_HELD_FOR_SLEEP ?
-				   READ_ONCE(ngpoll_params.io_timeout) * HZ : RESET_PATIENCE);
+		stop_sending(ctrl, 0);
 		if (ngpoll_regs_shut_down(ctrl))
 			ngpoll_regs_disable(ctrl, false);
 		end_commands(ctrl);
 	}
-	ctrl->recovery.holds |= reason;
+	ngpoll_io_resume(ctrl, NGPOLL_PAUSE_DELETED);
+	WRITE_ONCE(ctrl->recovery.holds, ctrl->recovery.holds | reason);
 	mutex_unlock(&ctrl->state_lock);
 }
 
@@ -209,7 +228,6 @@ void ngpoll_recovery_link_lost(struct ngpoll_ctrl *ctrl)
 	guard(mutex)(&ctrl->state_lock);
 	if (is_recoverable(ctrl))
 		hold_for_link(ctrl);
-	wake_up_all(&ctrl->changed);
 }
 
 void ngpoll_recovery_release(struct ngpoll_ctrl *ctrl, enum ngpoll_held_for reason)
@@ -217,7 +235,7 @@ void ngpoll_recovery_release(struct ngpoll_ctrl *ctrl, enum ngpoll_held_for reas
 	guard(mutex)(&ctrl->state_lock);
 	if (!(ctrl->recovery.holds & reason))
 		return;
-	ctrl->recovery.holds &= ~reason;
+	WRITE_ONCE(ctrl->recovery.holds, ctrl->recovery.holds & ~reason);
 	if (ctrl->state == NGPOLL_CTRL_RESETTING && !ctrl->recovery.holds)
 		disable_and_restart(ctrl, false);
 }

@@ -8,12 +8,15 @@
 #define MIN_SHUTDOWN_SECONDS	5
 #define MAX_SHUTDOWN_SECONDS	60
 #define LINK_SETTLE_MS		1000
-#define SLOW_DISABLE_MS		2300
-#define ASSUMED_MQES		63
 
 u32 ngpoll_regs_status(const struct ngpoll_ctrl *ctrl)
 {
 	return ngpoll_inject_status(readl(ctrl->bar + NVME_REG_CSTS));
+}
+
+static bool is_reachable(struct pci_dev *pdev)
+{
+	return !pci_channel_offline(pdev) && pci_device_is_present(pdev);
 }
 
 static void read_capabilities(struct ngpoll_ctrl *ctrl)
@@ -21,7 +24,7 @@ static void read_capabilities(struct ngpoll_ctrl *ctrl)
 	u64 cap = lo_hi_readq(ctrl->bar + NVME_REG_CAP);
 
 	if (ngpoll_has_quirk(ctrl, ZERO_MQES) && !NVME_CAP_MQES(cap))
-		cap |= ASSUMED_MQES;
+		cap |= NGPOLL_ASSUMED_MQES;
 	ctrl->cap = cap;
 }
 
@@ -52,9 +55,10 @@ static int await_status(struct ngpoll_ctrl *ctrl, u32 mask, u32 value, u64 timeo
 static u64 ready_timeout_us(const struct ngpoll_ctrl *ctrl)
 {
 	u32 half_seconds = NVME_CAP_TIMEOUT(ctrl->cap);
+	u32 crto = ctrl->cap & NVME_CAP_CRMS_CRWMS ? readl(ctrl->bar + NVME_REG_CRTO) : 0;
 
-	if (ctrl->cap & NVME_CAP_CRMS_CRWMS)
-		half_seconds = max(half_seconds, NVME_CRTO_CRWMT(readl(ctrl->bar + NVME_REG_CRTO)));
+	if (crto != ~0U)
+		half_seconds = max(half_seconds, NVME_CRTO_CRWMT(crto));
 	return (u64)(half_seconds + 1) * 500 * USEC_PER_MSEC;
 }
 
@@ -62,7 +66,7 @@ static int clear_enable(struct ngpoll_ctrl *ctrl)
 {
 	write_cc(ctrl, ctrl->cc & ~(NVME_CC_ENABLE | NVME_CC_SHN_MASK));
 	if (ngpoll_has_quirk(ctrl, SLOW_DISABLE))
-		msleep(SLOW_DISABLE_MS);
+		msleep(NGPOLL_SLOW_DISABLE_MS);
 	return await_status(ctrl, NVME_CSTS_RDY, 0, ready_timeout_us(ctrl), "stop");
 }
 
@@ -70,7 +74,7 @@ static int clear_enable(struct ngpoll_ctrl *ctrl)
 int ngpoll_regs_disable(struct ngpoll_ctrl *ctrl, bool reset_function)
 {
 	struct pci_dev *pdev = ctrl->pdev;
-	int ret = clear_enable(ctrl);
+	int ret = is_reachable(pdev) ? clear_enable(ctrl) : -ENODEV;
 
 	if (ret == -ENODEV || (!ret && !reset_function) || pcie_reset_flr(pdev, PCI_RESET_PROBE))
 		return ret;
@@ -87,6 +91,8 @@ int ngpoll_regs_enable(struct ngpoll_ctrl *ctrl)
 	bool has_command_sets = NVME_CAP_CSS(ctrl->cap) & NVME_CAP_CSS_CSI;
 	struct ngpoll_queue *admin = ctrl->admin;
 
+	if (!is_reachable(ctrl->pdev))
+		return -ENODEV;
 	/* For after a reset of the link, which gives no warning. */
 	pci_save_state(ctrl->pdev);
 	pci_set_master(ctrl->pdev);
@@ -150,12 +156,16 @@ void ngpoll_regs_stop_dma(struct ngpoll_ctrl *ctrl)
 void ngpoll_regs_reset_subsystem(struct ngpoll_ctrl *ctrl)
 {
 	u64 timeout_us = ready_timeout_us(ctrl);
-	bool present;
+	struct pci_dev *pdev = ctrl->pdev;
+	bool back;
 
-	pci_save_state(ctrl->pdev);
+	if (!is_reachable(pdev))
+		return;
+	pci_save_state(pdev);
 	writel(NVME_SUBSYS_RESET, ctrl->bar + NVME_REG_NSSR);
 	msleep(LINK_SETTLE_MS);
-	if (!read_poll_timeout(pci_device_is_present, present, present, 100 * USEC_PER_MSEC,
-			       timeout_us, false, ctrl->pdev))
-		pci_restore_state(ctrl->pdev);
+	read_poll_timeout(is_reachable, back, back || pci_channel_offline(pdev), 100 * USEC_PER_MSEC,
+			  timeout_us, false, pdev);
+	if (back)
+		pci_restore_state(pdev);
 }

@@ -66,9 +66,10 @@ void ngpoll_shadow_enable(struct ngpoll_ctrl *ctrl)
 		WRITE_ONCE(q->shadowed, on);
 }
 
-/* The controller is dead. */
+/* The controller is dead, but a lease may not have noticed. */
 void ngpoll_shadow_free(struct ngpoll_ctrl *ctrl)
 {
 	if (ctrl->shadow)
 		dma_free_coherent(&ctrl->pdev->dev, SHADOW_BYTES, ctrl->shadow, ctrl->shadow_addr);
+	ctrl->shadow = NULL;
 }

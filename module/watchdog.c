@@ -15,7 +15,7 @@ struct round {
 	bool slow;	/* a command has been in flight since the last round */
 	bool stuck;	/* only a reset will end one */
 	bool deaf;
-	unsigned int nr_aborts;
+	unsigned int nr_aborts, abort_room;
 	struct {
 		u16 queue, command;
 	} aborts[NGPOLL_MAX_ABORTS];
@@ -26,7 +26,7 @@ static u32 timeout_ms(const struct ngpoll_queue *q, const struct ngpoll_slot *sl
 	u32 seconds = q->id ? READ_ONCE(ngpoll_params.io_timeout) :
 			      READ_ONCE(ngpoll_params.admin_timeout);
 
-	return min_t(u32, slot->clock.timeout_ms ?: seconds * MSEC_PER_SEC, MAX_AGE_MS - 1);
+	return min_t(u32, slot->clock.timeout_ms ?: seconds * MSEC_PER_SEC, MAX_AGE_MS / 2);
 }
 
 static void report(const struct ngpoll_queue *q, const struct ngpoll_slot *slot, bool reset)
@@ -39,19 +39,19 @@ static void report(const struct ngpoll_queue *q, const struct ngpoll_slot *slot,
 			     reset ? "ending it" : "aborting it");
 }
 
-/* An I/O command gets an Abort, if the drive takes another, and its time once more. */
+/* An I/O command gets an Abort, as soon as the drive takes another, and its time once more. */
 static void escalate(struct round *round, struct ngpoll_queue *q, struct ngpoll_slot *slot)
 {
-	if (!q->id || slot->clock.aborted) {
+	if (!q->id || slot->clock.age_ms > 2 * timeout_ms(q, slot)) {
 		if (!round->stuck)
 			report(q, slot, true);
 		round->stuck = true;
 		return;
 	}
-	slot->clock.aborted = true;
-	slot->clock.age_ms = 1;
-	if (round->nr_aborts == NGPOLL_MAX_ABORTS)
+	if (slot->clock.aborted || !round->abort_room)
 		return;
+	slot->clock.aborted = true;
+	round->abort_room--;
 	report(q, slot, false);
 	round->aborts[round->nr_aborts].queue = q->id;
 	round->aborts[round->nr_aborts++].command = slot->id;
@@ -122,16 +122,31 @@ static void check_queue(struct round *round, struct ngpoll_queue *q)
 
 static void abort_ended(struct ngpoll_request *req)
 {
-	/* Pairs with the acquire in send_aborts(). */
+	/* Pairs with the acquire in is_free(). */
 	smp_store_release(&container_of(req, struct ngpoll_abort, req)->busy, false);
+}
+
+static bool is_free(const struct ngpoll_abort *abort)
+{
+	/* Pairs with the release in abort_ended(). */
+	return !smp_load_acquire(&abort->busy);
+}
+
+static unsigned int abort_room(const struct ngpoll_ctrl *ctrl)
+{
+	unsigned int i, room = 0;
+
+	for (i = 0; i < NGPOLL_MAX_ABORTS && i <= ctrl->id->acl; i++)
+		room += is_free(&ctrl->watchdog.aborts[i]);
+	return room;
 }
 
 static void send_aborts(struct round *round)
 {
 	struct ngpoll_ctrl *ctrl = round->ctrl;
-	unsigned int i, sent = 0, limit = min(ctrl->id->acl + 1, NGPOLL_MAX_ABORTS);
+	unsigned int i, sent = 0;
 
-	for (i = 0; i < limit && sent < round->nr_aborts; i++) {
+	for (i = 0; i < NGPOLL_MAX_ABORTS && sent < round->nr_aborts; i++) {
 		struct ngpoll_abort *abort = &ctrl->watchdog.aborts[i];
 		struct ngpoll_cmd cmd = {
 			.sqe.common.opcode = nvme_admin_abort_cmd,
@@ -141,8 +156,7 @@ static void send_aborts(struct round *round)
 			.end = abort_ended,
 		};
 
-		/* Pairs with the release in abort_ended(). */
-		if (smp_load_acquire(&abort->busy))
+		if (!is_free(abort))
 			continue;
 		abort->busy = true;
 		if (ngpoll_queue_submit(ctrl->admin, &cmd))
@@ -162,6 +176,21 @@ static bool has_failed(struct ngpoll_ctrl *ctrl)
 	return true;
 }
 
+/* Time for which the controller has paused to change its firmware does not count. */
+static bool is_excused(struct ngpoll_ctrl *ctrl, u32 elapsed_ms)
+{
+	struct ngpoll_watchdog *watchdog = &ctrl->watchdog;
+
+	if (!watchdog->was_slow || !(ngpoll_regs_status(ctrl) & NVME_CSTS_PP)) {
+		watchdog->excused_ms = 0;
+		return false;
+	}
+	if (watchdog->excused_ms >= ngpoll_activation_limit_ms(ctrl))
+		return false;
+	watchdog->excused_ms += elapsed_ms;
+	return true;
+}
+
 /* Returns whether a queue needs polling. */
 static bool check_controller(struct ngpoll_ctrl *ctrl)
 {
@@ -172,11 +201,16 @@ static bool check_controller(struct ngpoll_ctrl *ctrl)
 
 	if (elapsed >= PERIOD) {
 		round.elapsed_ms = jiffies_to_msecs(elapsed);
+		if (is_excused(ctrl, round.elapsed_ms))
+			round.elapsed_ms = 1;
+		round.abort_room = abort_room(ctrl);
 		ctrl->watchdog.last_round += elapsed;
 	}
 	check_queue(&round, ctrl->admin);
 	ngpoll_for_each_io_queue(ctrl, i, q)
 		check_queue(&round, q);
+	if (round.elapsed_ms)
+		ctrl->watchdog.was_slow = round.slow;
 	if (round.slow && (has_failed(ctrl) || round.stuck))
 		ngpoll_recover(ctrl);
 	else

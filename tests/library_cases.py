@@ -41,6 +41,8 @@ def admin(ns, queue):
     ns.admin(commands.raw(0x09, cdw10=4, cdw11=333))
     assert ns.admin(commands.raw(0x0A, cdw10=4)) == 333
     assert refusal(ns.admin, commands.raw(0x00, cdw10=1)).errno == errno.EACCES
+    if ENGINE == Engine.VFIO:
+        assert refusal(ns.admin, commands.raw(0x80, nsid=1)).errno == errno.EBUSY
     assert "Invalid Command Opcode" in str(refusal(ns.admin, commands.raw(0xD0)))
 
 

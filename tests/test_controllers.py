@@ -61,6 +61,16 @@ def test_a_bad_quirk_is_named_and_the_old_ones_stay(guest, text, message):
     assert guest.read(f"{PARAMETERS}/quirks") == f"{QEMU}:no_msi"
 
 
+def test_the_vfio_engine_has_the_same_table(guest):
+    guest.load("vfio-pci")
+    guest.run(f"ngpoll bind --driver vfio-pci {SECOND}")
+    for drive, lists in ((FIRST, 1), (SECOND, 0)):
+        with guest.trace("pci_nvme_identify_nslist") as events:
+            guest.bench(f"--ios 10 {drive}")
+        assert len(events) == lists
+    guest.run(f"echo >/sys/bus/pci/devices/{SECOND}/driver_override")
+
+
 def test_an_unsupported_controller_is_left_alone(guest):
     load(guest, "unsupported")
     assert guest.driver_of(FIRST) is None

@@ -194,7 +194,7 @@ def test_each_allocation_and_mapping_of_probe_and_reset_can_fail(guest):
         f"{NODE} via=ioctl64 len=16384 cdw12=31 piece=512 gap=64",
         f"{NODE} via=poll fixed=1 len=16384 cdw12=31",
         "/dev/ng64n2 nsid=2 via=batch len=16384 cdw12=31 mlen=256",
-        "/dev/nvme64 via=admin opcode=6 cdw10=1 len=512",
+        "/dev/nvme64 via=admin opcode=2 cdw10=0x7f0002 len=512",
     ],
 )
 def test_each_allocation_and_mapping_of_a_submission_can_fail(guest, command):

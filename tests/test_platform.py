@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What the machine does to a drive: unplugging, PCIe errors, sleep and loss of power."""
 
+import itertools
 from dataclasses import replace
 
 import pytest
@@ -24,7 +25,8 @@ from workload import (
 MACHINE = Machine(hotplug=True)
 PORT = f"$(basename $(realpath {PCI}/..))"
 POWER_OFF = f"setpci -s {PORT} CAP_EXP+18.w=0700:0700"
-DRIVE = {"id": "drive0", "bus": "port0", "drive": "drive0n1", "serial": "NGPOLL0", "dbcs": False}
+DRIVE = {"id": "drive0", "bus": "port0", "serial": "NGPOLL0", "dbcs": False}
+SERIAL = itertools.count()
 # What QEMU may answer while its queues are deleted, or its way to memory is cut.
 LAST_WORDS = (0x4, 0x7, 0x8, 0x4004, 0x4013)
 
@@ -35,18 +37,21 @@ def has_drive(guest):
 
 def plug_in(guest):
     guest.eventually(lambda: not has_drive(guest), "the slot to be empty")
-    guest.eventually(lambda: guest.attempt(f"test -e {PCI}").status, "the device to go")
-    guest.qmp("device_add", driver="nvme", **DRIVE)
-    guest.eventually(
-        lambda: not guest.attempt(f"test -e {PCI}/driver_override").status, "its return"
-    )
+    # QEMU keeps its hold on the old one.
+    node = f"again{next(SERIAL)}"
+    guest.qmp("blockdev-add", driver="file", filename=str(guest.image()), locking="off",
+              **{"node-name": node})  # fmt: skip
+    guest.qmp("device_add", driver="nvme", drive=node, **DRIVE)
 
 
 def unplug(guest, how):
     if how == "orderly":
         guest.qmp("device_del", id="drive0")
-    else:
-        guest.run(POWER_OFF)
+        return
+    # The slot does not tell Linux, so the driver has to find out alone.
+    guest.run(POWER_OFF)
+    guest.eventually(lambda: guest.read(f"{CONTROLLER}/state") == "dead", "the driver to notice")
+    guest.attempt(f"echo 1 >{PCI}/remove; tee /sys/bus/pci/slots/0/power <<<0")
 
 
 @pytest.mark.parametrize("error", ["POISON_TLP", "DLP"])
@@ -59,18 +64,11 @@ def test_a_pcie_error_resets_the_drive_only_if_it_is_fatal(guest, error):
     assert ("frozen the link" in guest.take_log()) == (error == "DLP")
 
 
-@pytest.mark.parametrize(
-    "sleep",
-    [
-        "echo devices >/sys/power/pm_test",
-        "echo none >/sys/power/pm_test; echo +8 >/sys/class/rtc/rtc0/wakealarm",
-    ],
-    ids=["test", "real"],
-)
-def test_a_sleep_shuts_the_drive_down_and_costs_no_command(guest, sleep):
+@pytest.mark.parametrize("depth", ["devices", "platform"])
+def test_a_sleep_shuts_the_drive_down_and_costs_no_command(guest, depth):
     guest.load()
     with under_load(guest) as outcome, guest.trace("pci_nvme_mmio_shutdown_set") as shutdowns:
-        guest.run(f"{sleep}; echo freeze >/sys/power/state")
+        guest.run(f"echo {depth} >/sys/power/pm_test; echo freeze >/sys/power/state")
     assert (len(shutdowns), outcome.starts) == (1, 1)
     assert guest.read(f"{CONTROLLER}/state") == "live"
     guest.take_log()

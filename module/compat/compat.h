@@ -15,7 +15,8 @@
 /* False if a mapping is only an address computation, and leaves nothing to undo. */
 static inline bool dma_need_unmap(struct device *dev)
 {
-	return get_dma_ops(dev) || use_dma_iommu(dev) || dma_dev_need_sync(dev);
+	return IS_ENABLED(CONFIG_DMA_API_DEBUG) || get_dma_ops(dev) || use_dma_iommu(dev) ||
+	       dma_dev_need_sync(dev);
 }
 #endif
 

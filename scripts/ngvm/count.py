@@ -16,6 +16,7 @@ from .symbols import Symbol, Symbols
 DRIVE = "01:00.0"
 DEADLINE_SECONDS = 1800
 WARM_UP_IOS = 5_000
+FIO_INTERRUPTED = 128
 TRACING = "/sys/kernel/tracing"
 
 BEST_INTREE_SETTINGS = """
@@ -117,7 +118,7 @@ class Counter:
         yield job
         job.signal("INT")
         result = job.wait()
-        if result.status or "error" in result.stdout.lower():
+        if result.status not in (0, FIO_INTERRUPTED) or "error" in result.stdout.lower():
             raise CommandError(f"`{command}` had failed I/O\n{result.stdout}{result.stderr}")
 
     def _sample(self, job: Job, ios: int) -> tuple[int, int]:

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "../../module/quirk_table.h"
 #include "ctrl.h"
 #include "engine.h"
 #include "sysfs.h"
@@ -20,6 +21,8 @@
 #define CC_SHUTDOWN		NVME_SET(NVME_CC_SHN_NORMAL, CC_SHN)
 #define CC_SHUTDOWN_MASK	NVME_SET(NVME_CC_SHN_MASK, CC_SHN)
 #define CC_ENTRY_SIZES		(NVME_SET(6, CC_IOSQES) | NVME_SET(4, CC_IOCQES))
+#define CAP_HAS_CRTO		(1ULL << 59)
+#define MEDIUM_PRIORITY		(2ULL << 33)
 #define CSTS_READY		NVME_SET(1, CSTS_RDY)
 #define QUEUE_IS_CONTIGUOUS	(1ULL << 32)
 
@@ -50,11 +53,13 @@ uint32_t *ngpoll_vfio_doorbell(const struct vfio_ctrl *ctrl, unsigned int id, bo
 static bool configure(struct vfio_ctrl *ctrl, uint32_t cc, uint32_t mask, uint32_t value,
 		      uint64_t timeout_ns)
 {
-	uint64_t deadline = now_ns() + timeout_ns;
+	uint64_t deadline;
 
 	ctrl->cc = cc;
 	ngpoll_vfio_write(&ctrl->dev, NVME_REG_CC, cc);
-	for (;;) {
+	if (!(cc & CC_ENABLE) && ngpoll_has_quirk(ctrl, SLOW_DISABLE))
+		usleep(NGPOLL_SLOW_DISABLE_MS * 1000);
+	for (deadline = now_ns() + timeout_ns;;) {
 		bool late = now_ns() > deadline;
 		uint32_t csts = ngpoll_vfio_read(&ctrl->dev, NVME_REG_CSTS);
 
@@ -69,29 +74,40 @@ static bool configure(struct vfio_ctrl *ctrl, uint32_t cc, uint32_t mask, uint32
 static bool set_enabled(struct vfio_ctrl *ctrl, bool on)
 {
 	uint32_t cc = (ctrl->cc & ~(CC_ENABLE | CC_SHUTDOWN_MASK)) | (on ? CC_ENABLE : 0);
+	uint32_t crto = ctrl->cap & CAP_HAS_CRTO ? ngpoll_vfio_read(&ctrl->dev, NVME_REG_CRTO) : 0;
+	uint64_t half_seconds = MAX(NVME_CAP_TO(ctrl->cap), (uint16_t)crto) + 1;
 
-	return configure(ctrl, cc, CSTS_READY, on ? CSTS_READY : 0,
-			 (NVME_CAP_TO(ctrl->cap) + 1) * NSEC_PER_SEC / 2);
+	return configure(ctrl, cc, CSTS_READY, on ? CSTS_READY : 0, half_seconds * NSEC_PER_SEC / 2);
+}
+
+/* For a controller that has been enabled. */
+static int own_failure(const struct vfio_ctrl *ctrl)
+{
+	uint32_t csts = ngpoll_vfio_read(&ctrl->dev, NVME_REG_CSTS);
+
+	if (csts == ~0U || !(csts & CSTS_READY))
+		return -ENODEV;
+	return NVME_CSTS_CFS(csts) ? -EIO : 0;
+}
+
+/* Have the drive write its cache back, if it is in a state to. */
+static void shut_down(struct vfio_ctrl *ctrl)
+{
+	if (ctrl->cc & CC_ENABLE && !own_failure(ctrl))
+		configure(ctrl, ctrl->cc | CC_SHUTDOWN, NVME_SET(NVME_CSTS_SHST_MASK, CSTS_SHST),
+			  NVME_SET(NVME_CSTS_SHST_CMPLT, CSTS_SHST), SHUTDOWN_TIMEOUT_NS);
 }
 
 static void kill_locked(struct vfio_ctrl *ctrl, int cause)
 {
 	if (ctrl->death)
 		return;
+	shut_down(ctrl);
 	set_enabled(ctrl, false);
 	ngpoll_vfio_set_master(&ctrl->dev, false);
 	/* The read's completion cannot pass the writes that the device posted earlier. */
 	ngpoll_vfio_read(&ctrl->dev, NVME_REG_CSTS);
 	__atomic_store_n(&ctrl->death, cause, __ATOMIC_RELEASE);
-}
-
-static int own_failure(const struct vfio_ctrl *ctrl)
-{
-	uint32_t csts = ngpoll_vfio_read(&ctrl->dev, NVME_REG_CSTS);
-
-	if (csts == ~0U)
-		return -ENODEV;
-	return NVME_CSTS_CFS(csts) ? -EIO : 0;
 }
 
 int ngpoll_vfio_check(struct vfio_ctrl *ctrl, int complaint)
@@ -118,6 +134,7 @@ static int run_admin_within(struct vfio_ctrl *ctrl, struct hw_sqe sqe, uint64_t 
 	if (ctrl->death)
 		return ctrl->death;
 	ctrl->admin_sent++;
+	sqe.head |= hw_head(0, index, 0);
 	hw_write_sqe(&ctrl->admin->sq[index], sqe);
 	hw_before_doorbell();
 	ngpoll_vfio_write(&ctrl->dev, doorbell_offset(ctrl, 0, false), next);
@@ -130,6 +147,10 @@ static int run_admin_within(struct vfio_ctrl *ctrl, struct hw_sqe sqe, uint64_t 
 			return cause;
 		}
 		usleep(POLL_INTERVAL_US);
+	}
+	if ((uint16_t)tag != index) {
+		kill_locked(ctrl, -EPROTO);
+		return -EPROTO;
 	}
 	/* The result and the data are valid only once the phase says so. */
 	hw_after_phase();
@@ -172,22 +193,30 @@ static bool is_engines_command(const struct ngpoll_cmd *cmd)
 	}
 }
 
-static int run_users_admin(struct vfio_ctrl *ctrl, const struct ngpoll_cmd *cmd, uint64_t iova,
-			   uint64_t *result)
+static int run_users_admin(struct vfio_ctrl *ctrl, const struct ngpoll_cmd *cmd, void *copy,
+			   size_t bytes, uint64_t *result)
 {
 	size_t page, pages = howmany(cmd->data_bytes, HW_PAGE_SIZE);
 	struct hw_sqe sqe = hw_sqe_of(cmd, cmd->nsid);
+	uint64_t iova = ctrl->copy_iova;
 	int status;
 
+	/* A queue would go on using the old block size. */
+	if (cmd->opcode == nvme_admin_format_nvm &&
+	    memchr(ctrl->queue_used, true, sizeof(ctrl->queue_used)))
+		return -EBUSY;
+	status = ngpoll_vfio_map(&ctrl->dev, copy, bytes, iova, NULL);
+	if (status)
+		return status;
 	sqe.prp1 = iova;
 	if (pages > 1)
 		sqe.prp2 = pages > 2 ? admin_iova_of(ctrl, prp_list) : iova + HW_PAGE_SIZE;
-	pthread_mutex_lock(&ctrl->lock);
 	for (page = 1; page < pages; page++)
 		ctrl->admin->prp_list[page - 1] = htole64(iova + page * HW_PAGE_SIZE);
 	status = run_admin_within(ctrl, sqe, result, cmd->timeout_ms ?
 				  cmd->timeout_ms * (NSEC_PER_SEC / 1000) : ADMIN_TIMEOUT_NS);
-	pthread_mutex_unlock(&ctrl->lock);
+	ngpoll_vfio_unmap(&ctrl->dev, iova, bytes);
+	ctrl->formatted |= cmd->opcode == nvme_admin_format_nvm && !status;
 	return status;
 }
 
@@ -195,8 +224,6 @@ static int run_users_admin(struct vfio_ctrl *ctrl, const struct ngpoll_cmd *cmd,
 int ngpoll_vfio_admin(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, uint64_t *result)
 {
 	size_t bytes = roundup(MAX(cmd->data_bytes, 1), getpagesize());
-	struct vfio_device *dev = &ns->vfio->dev;
-	uint64_t iova;
 	int status;
 	void *copy;
 
@@ -205,15 +232,13 @@ int ngpoll_vfio_admin(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, uint64
 	copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (copy == MAP_FAILED)
 		return -errno;
-	status = ngpoll_vfio_map(dev, copy, bytes, &iova, NULL);
-	if (!status) {
-		if (cmd->data_bytes)
-			memcpy(copy, cmd->data, cmd->data_bytes);
-		status = run_users_admin(ns->vfio, cmd, iova, result);
-		ngpoll_vfio_unmap(dev, iova, bytes);
-		if (cmd->data_bytes && (cmd->opcode & 3) != 1)
-			memcpy(cmd->data, copy, cmd->data_bytes);
-	}
+	if (cmd->data_bytes)
+		memcpy(copy, cmd->data, cmd->data_bytes);
+	pthread_mutex_lock(&ns->vfio->lock);
+	status = run_users_admin(ns->vfio, cmd, copy, bytes, result);
+	pthread_mutex_unlock(&ns->vfio->lock);
+	if (cmd->data_bytes && (cmd->opcode & 3) != 1)
+		memcpy(cmd->data, copy, cmd->data_bytes);
 	munmap(copy, bytes);
 	return status;
 }
@@ -236,7 +261,8 @@ static int create_rings(struct vfio_ctrl *ctrl, uint64_t id, const struct vfio_r
 	status = run_admin(ctrl, (struct hw_sqe) {
 		.head = nvme_admin_create_sq,
 		.prp1 = rings->sq_iova,
-		.cdw10_11 = id | (rings->sq_entries - 1) << 16 | QUEUE_IS_CONTIGUOUS | id << 48,
+		.cdw10_11 = id | (rings->sq_entries - 1) << 16 | QUEUE_IS_CONTIGUOUS | id << 48 |
+			    (ngpoll_has_quirk(ctrl, MEDIUM_PRIORITY) ? MEDIUM_PRIORITY : 0),
 	}, NULL);
 	if (status)
 		delete_ring(ctrl, nvme_admin_delete_cq, id);
@@ -249,6 +275,9 @@ static int create_queue_locked(struct vfio_ctrl *ctrl, const struct vfio_rings *
 	unsigned int id = 1;
 	int status;
 
+	if (ctrl->formatted)
+		return ngpoll_fail(error, ESTALE, "%s has been formatted. Open it again.",
+				   ctrl->address);
 	while (id <= ctrl->nr_queues && ctrl->queue_used[id])
 		id++;
 	if (id > ctrl->nr_queues)
@@ -288,6 +317,16 @@ static void write_address(struct vfio_ctrl *ctrl, unsigned int reg, uint64_t iov
 	ngpoll_vfio_write(&ctrl->dev, reg + 4, iova >> 32);
 }
 
+static void read_capabilities(struct vfio_ctrl *ctrl)
+{
+	ctrl->cap = ngpoll_vfio_read(&ctrl->dev, NVME_REG_CAP) |
+		    (uint64_t)ngpoll_vfio_read(&ctrl->dev, NVME_REG_CAP + 4) << 32;
+	if (ngpoll_has_quirk(ctrl, ZERO_MQES) && !NVME_CAP_MQES(ctrl->cap))
+		ctrl->cap |= NGPOLL_ASSUMED_MQES;
+	if (ngpoll_has_quirk(ctrl, DEPTH_ONE))
+		ctrl->cap = (ctrl->cap & ~(uint64_t)NVME_CAP_MQES_MASK) | 1;
+}
+
 static int enable(struct vfio_ctrl *ctrl, struct ngpoll_error *error)
 {
 	struct vfio_device *dev = &ctrl->dev;
@@ -298,12 +337,13 @@ static int enable(struct vfio_ctrl *ctrl, struct ngpoll_error *error)
 	if (admin == MAP_FAILED)
 		return ngpoll_fail_memory(error);
 	ctrl->admin = admin;
-	ret = ngpoll_vfio_map(dev, admin, admin_bytes(), &ctrl->admin_iova, error);
+	ctrl->admin_iova = ngpoll_vfio_reserve(dev, admin_bytes());
+	ctrl->copy_iova = ngpoll_vfio_reserve(dev, 1U << MAX_TRANSFER_SHIFT);
+	ret = ngpoll_vfio_map(dev, admin, admin_bytes(), ctrl->admin_iova, error);
 	if (ret)
 		return ret;
 
-	ctrl->cap = ngpoll_vfio_read(dev, NVME_REG_CAP) |
-		    (uint64_t)ngpoll_vfio_read(dev, NVME_REG_CAP + 4) << 32;
+	read_capabilities(ctrl);
 	ctrl->cc = ngpoll_vfio_read(dev, NVME_REG_CC);
 	if (!set_enabled(ctrl, false) || !ngpoll_vfio_set_master(dev, true))
 		return ngpoll_fail(error, ENODEV, "%s does not answer, or does not stop. Reset it.",
@@ -318,6 +358,9 @@ static int enable(struct vfio_ctrl *ctrl, struct ngpoll_error *error)
 	ctrl->cc = CC_ENTRY_SIZES;
 	if (NVME_CAP_CSS(ctrl->cap) & NVME_CAP_CSS_CSI)
 		ctrl->cc |= NVME_SET(NVME_CC_CSS_CSI, CC_CSS);
+	/* The time that it may take to start can depend on this. */
+	ngpoll_vfio_write(dev, NVME_REG_CC, ctrl->cc);
+	read_capabilities(ctrl);
 	if (!set_enabled(ctrl, true))
 		return ngpoll_fail(error, ENODEV, "%s does not become ready. Reset it.",
 				   ctrl->address);
@@ -368,11 +411,14 @@ static int describe_controller(struct ngpoll_ns *ns, struct ngpoll_error *error)
 
 static int describe_namespace(struct ngpoll_ns *ns, struct ngpoll_error *error)
 {
-	const char *address = ns->vfio->address;
+	const struct vfio_ctrl *ctrl = ns->vfio;
+	bool has_sets = NVME_CAP_CSS(ctrl->cap) & NVME_CAP_CSS_CSI &&
+			!ngpoll_has_quirk(ctrl, NO_DESCRIPTORS) && !ngpoll_has_quirk(ctrl, OLD_IDENTIFY);
+	const char *address = ctrl->address;
 	struct nvme_ns_list active = {};
 
 	/* A controller too old to list its namespaces numbers them from 1. */
-	if (!ns->info.nsid &&
+	if (!ns->info.nsid && !ngpoll_has_quirk(ctrl, OLD_IDENTIFY) &&
 	    !ngpoll_identify(ns, NVME_IDENTIFY_CNS_NS_ACTIVE_LIST, 0, 0, &active)) {
 		if (active.ns[1])
 			return ngpoll_fail(error, ENOTUNIQ,
@@ -382,8 +428,7 @@ static int describe_namespace(struct ngpoll_ns *ns, struct ngpoll_error *error)
 	}
 	ns->info.nsid = ns->info.nsid ?: 1;
 	/* With only one command set there is nothing to ask, and an old drive would not know how. */
-	return ngpoll_read_geometry(ns, NVME_CAP_CSS(ns->vfio->cap) & NVME_CAP_CSS_CSI ? -1 :
-					NGPOLL_SET_NVM, error);
+	return ngpoll_read_geometry(ns, has_sets ? -1 : NGPOLL_SET_NVM, error);
 }
 
 int ngpoll_vfio_ctrl_open(struct ngpoll_ns *ns, struct ngpoll_error *error)
@@ -391,6 +436,7 @@ int ngpoll_vfio_ctrl_open(struct ngpoll_ns *ns, struct ngpoll_error *error)
 	const struct ngpoll_location *where = &ns->where;
 	const char *address = ns->info.address;
 	struct vfio_ctrl *ctrl;
+	unsigned long quirks;
 
 	if (!*address)
 		return ngpoll_fail(error, ENXIO,
@@ -400,11 +446,18 @@ int ngpoll_vfio_ctrl_open(struct ngpoll_ns *ns, struct ngpoll_error *error)
 		return ngpoll_fail(error, ENXIO,
 				   "the vfio engine needs %s on vfio-pci, but it is bound to %s. Move it: ngpoll bind --driver vfio-pci %s",
 				   address, *where->driver ? where->driver : "no driver", address);
+	quirks = ngpoll_listed_quirks(ngpoll_sysfs_number(where->pci_dir, "vendor", 0) << 16 |
+				      ngpoll_sysfs_number(where->pci_dir, "device", 0));
+	if (quirks & 1UL << NGPOLL_QUIRK_UNSUPPORTED)
+		return ngpoll_fail(error, EOPNOTSUPP,
+				   "the queues of %s are not standard NVMe. Use the in-tree driver.",
+				   address);
 	ctrl = calloc(1, sizeof(*ctrl));
 	if (!ctrl)
 		return ngpoll_fail_memory(error);
 	pthread_mutex_init(&ctrl->lock, NULL);
 	ctrl->address = address;
+	ctrl->quirks = quirks;
 	ns->info.path = address;
 	ns->vfio = ctrl;
 
@@ -419,10 +472,8 @@ void ngpoll_vfio_ctrl_close(struct ngpoll_ns *ns)
 
 	if (!ctrl)
 		return;
-	/* Have the drive write its cache back before VFIO resets it. */
-	if (ctrl->cc & CC_ENABLE)
-		configure(ctrl, ctrl->cc | CC_SHUTDOWN, NVME_SET(NVME_CSTS_SHST_MASK, CSTS_SHST),
-			  NVME_SET(NVME_CSTS_SHST_CMPLT, CSTS_SHST), SHUTDOWN_TIMEOUT_NS);
+	/* VFIO is about to reset it. */
+	shut_down(ctrl);
 	if (ctrl->doorbells)
 		munmap(ctrl->doorbells, ctrl->doorbell_bytes);
 	ngpoll_vfio_close(&ctrl->dev);

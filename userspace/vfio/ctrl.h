@@ -15,6 +15,7 @@ struct ngpoll_ns;
 struct vfio_ctrl {
 	struct vfio_device dev;
 	const char *address;
+	unsigned long quirks;
 	uint64_t cap;
 	uint32_t cc;
 	char *doorbells;
@@ -24,6 +25,8 @@ struct vfio_ctrl {
 	pthread_mutex_t lock;	/* all below */
 	struct admin_memory *admin;
 	uint64_t admin_iova;
+	uint64_t copy_iova;	/* where each admin command's data is, in turn */
+	bool formatted;		/* so the geometry may be out of date */
 	unsigned int admin_sent;
 	unsigned int nr_queues;
 	bool queue_used[VFIO_MAX_QUEUES + 1];

@@ -117,22 +117,24 @@ void ngpoll_vfio_close(struct vfio_device *dev)
 		close(dev->container);
 }
 
-int ngpoll_vfio_map(struct vfio_device *dev, void *memory, size_t bytes, uint64_t *iova,
+uint64_t ngpoll_vfio_reserve(struct vfio_device *dev, size_t bytes)
+{
+	return __atomic_fetch_add(&dev->next_iova, roundup(bytes, IOVA_ALIGN), __ATOMIC_RELAXED);
+}
+
+int ngpoll_vfio_map(struct vfio_device *dev, void *memory, size_t bytes, uint64_t iova,
 		    struct ngpoll_error *error)
 {
-	/* Addresses are never reused, so a late transfer faults and lands in no new memory. */
 	struct vfio_iommu_type1_dma_map map = {
 		.argsz = sizeof(map),
 		.flags = VFIO_DMA_MAP_FLAG_READ | VFIO_DMA_MAP_FLAG_WRITE,
 		.vaddr = (uintptr_t)memory,
-		.iova = __atomic_fetch_add(&dev->next_iova, roundup(bytes, IOVA_ALIGN),
-					   __ATOMIC_RELAXED),
+		.iova = iova,
 		.size = bytes,
 	};
 
 	if (ioctl(dev->container, VFIO_IOMMU_MAP_DMA, &map))
 		return ngpoll_fail_pin(error, errno, bytes);
-	*iova = map.iova;
 	return 0;
 }
 

@@ -18,8 +18,10 @@ struct vfio_device {
 int ngpoll_vfio_open(struct vfio_device *dev, const char *pci_dir, struct ngpoll_error *error);
 void ngpoll_vfio_close(struct vfio_device *dev);
 
+/* Addresses that nothing has had, so that a late transfer faults and lands in no new memory. */
+uint64_t ngpoll_vfio_reserve(struct vfio_device *dev, size_t bytes);
 /* Let the device reach @memory. The range is contiguous for it, wherever the pages are. */
-int ngpoll_vfio_map(struct vfio_device *dev, void *memory, size_t bytes, uint64_t *iova,
+int ngpoll_vfio_map(struct vfio_device *dev, void *memory, size_t bytes, uint64_t iova,
 		    struct ngpoll_error *error);
 void ngpoll_vfio_unmap(struct vfio_device *dev, uint64_t iova, size_t bytes);
 bool ngpoll_vfio_set_master(struct vfio_device *dev, bool on);

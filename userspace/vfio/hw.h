@@ -12,6 +12,8 @@
 
 #define HW_PAGE_SIZE	4096UL
 #define HW_DOORBELLS	0x1000
+/* Some controllers need this of a PRP list. */
+#define HW_LIST_ALIGNMENT	512
 
 /* Words in the host's byte order; hw_write_sqe() converts them. */
 struct hw_sqe {

@@ -333,7 +333,7 @@ static ssize_t dma_bytes(struct ngpoll_queue *q)
 		p->has_metadata |= target->separate_metadata || target->control;
 	}
 	/* A power of two, so that no list crosses a page. */
-	p->prp_list_bytes = sizeof(uint64_t);
+	p->prp_list_bytes = longest > HW_PAGE_SIZE ? HW_LIST_ALIGNMENT : sizeof(uint64_t);
 	while (p->prp_list_bytes / sizeof(uint64_t) * HW_PAGE_SIZE < longest)
 		p->prp_list_bytes *= 2;
 	return bytes + q->depth * p->prp_list_bytes;
@@ -343,12 +343,15 @@ static ssize_t dma_bytes(struct ngpoll_queue *q)
 static int create_qpair(struct ngpoll_queue *q, unsigned int target, char **memory)
 {
 	struct qpair *qp = &to_poller(q)->qpairs[target];
+	uint64_t iova;
 	int ret;
 
 	qp->ctrl = q->namespaces[target]->vfio;
-	ret = ngpoll_vfio_map(&qp->ctrl->dev, q->buffer, q->mapped_bytes, &qp->iova, &q->error);
+	iova = ngpoll_vfio_reserve(&qp->ctrl->dev, q->mapped_bytes);
+	ret = ngpoll_vfio_map(&qp->ctrl->dev, q->buffer, q->mapped_bytes, iova, &q->error);
 	if (ret)
 		return ret;
+	qp->iova = iova;
 	qp->iova_offset = qp->iova - (uintptr_t)q->buffer;
 	qp->head = hw_head(0, 0, q->targets[target].nsid);
 	qp->phase = HW_PHASE;
