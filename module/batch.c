@@ -90,24 +90,27 @@ void ngpoll_batch_init(struct ngpoll_batch *ring)
 	follow_format(ring);
 }
 
-/* Bring ring->plain up to date, for this caller. It holds while the open queue is locked. */
-static __always_inline void settle_plain(struct ngpoll_batch *ring)
+static void follow_caller(struct ngpoll_batch *ring)
 {
 	const struct ngpoll_file *file = &ring->file;
 	const struct ngpoll_ns *ns = file->ns;
-	u64 head;
+	bool admin = ngpoll_is_admin_opener(file);
+	u64 head = HEAD(.nsid = ns->nsid);
 
-	if (unlikely(ring->plain.format.word != READ_ONCE(ns->format.word)))
+	ring->plain.read = admin || ngpoll_opcode_is_open(file, ns, nvme_cmd_read) ?
+			   head | HEAD(.opcode = nvme_cmd_read) : U64_MAX;
+	ring->plain.write = admin || ngpoll_opcode_is_open(file, ns, nvme_cmd_write) ?
+			    head | HEAD(.opcode = nvme_cmd_write) : U64_MAX;
+	ring->plain.settled_for = admin ? file->admin_cred : NULL;
+}
+
+/* Bring ring->plain up to date, for this caller. It holds while the open queue is locked. */
+static __always_inline void settle_plain(struct ngpoll_batch *ring)
+{
+	if (unlikely(ring->plain.format.word != READ_ONCE(ring->file.ns->format.word)))
 		follow_format(ring);
-	head = HEAD(.nsid = ns->nsid);
-	ring->plain.read = head | HEAD(.opcode = nvme_cmd_read);
-	ring->plain.write = head | HEAD(.opcode = nvme_cmd_write);
-	if (ngpoll_is_admin_opener(file))
-		return;
-	if (!ngpoll_opcode_is_open(file, ns, nvme_cmd_read))
-		ring->plain.read = U64_MAX;
-	if (!ngpoll_opcode_is_open(file, ns, nvme_cmd_write))
-		ring->plain.write = U64_MAX;
+	if (ring->plain.settled_for != current_cred())
+		follow_caller(ring);
 }
 
 /* Returns false, having posted nothing, unless @entry is plain and inside one granule. */
@@ -383,12 +386,12 @@ static noinline u32 finish_general(struct ngpoll_batch *ring, struct ngpoll_batc
 
 /* Returns the new tail. */
 static __always_inline u32 reap_and_unlock(struct ngpoll_batch *ring, struct ngpoll_queue *q,
-					   unsigned long flags)
+					   bool polled, unsigned long flags)
 {
 	struct ngpoll_batch_cmd *to_finish;
 	u32 tail;
 
-	if (likely(q->polled)) {
+	if (polled) {
 		bool lone = q->state == NGPOLL_QUEUE_OPEN && q->in_flight == 1;
 
 		if (!(lone && reap_burst(ring, q, true)) && q->state != NGPOLL_QUEUE_DEAD &&
@@ -398,50 +401,67 @@ static __always_inline u32 reap_and_unlock(struct ngpoll_batch *ring, struct ngp
 	to_finish = ring->to_finish;
 	if (unlikely(to_finish)) {
 		ring->to_finish = NULL;
-		ngpoll_queue_unlock(q, flags);
+		ngpoll_queue_unlock_as(q, polled, flags);
 		return finish_general(ring, to_finish);
 	}
 	tail = ring->cq_tail;
-	ngpoll_queue_unlock(q, flags);
+	ngpoll_queue_unlock_as(q, polled, flags);
 	return tail;
 }
 
-/**
- * ngpoll_batch_submit() - Send the ring's new entries, and reap once.
- * @ring: the ring
- *
- * Context: Process context, with the credentials that the commands are sent under.
- * Return: how many completions are unread, or -EINVAL for impossible indices.
- */
-int ngpoll_batch_submit(struct ngpoll_batch *ring)
+static __always_inline int submit(struct ngpoll_batch *ring, struct ngpoll_queue *q, bool polled)
 {
-	struct ngpoll_queue *q = ring->q;
-	unsigned long flags = ngpoll_queue_lock(q);
+	unsigned long flags = ngpoll_queue_lock_as(q, polled);
 	u32 cq_head;
 	int left = takeable(ring, &cq_head);
 
 	if (unlikely(left < 0)) {
-		ngpoll_queue_unlock(q, flags);
+		ngpoll_queue_unlock_as(q, polled, flags);
 		return left;
 	}
 	if (left) {
 		left = left == 1 && post_lone(ring, q) ? 0 : post_leading(ring, left);
 		if (unlikely(left)) {
-			ngpoll_queue_unlock(q, flags);
+			ngpoll_queue_unlock_as(q, polled, flags);
 			submit_mixed(ring, left);
-			flags = ngpoll_queue_lock(q);
+			flags = ngpoll_queue_lock_as(q, polled);
 		}
 		ngpoll_queue_announce(q);
 		/* The process may reuse the entries once it sees this. */
 		smp_store_release(&ring->shared->sq_head, ring->sq_head);
 	}
-	return min(reap_and_unlock(ring, q, flags) - cq_head, ring->entries);
+	return min(reap_and_unlock(ring, q, polled, flags) - cq_head, ring->entries);
+}
+
+static noinline int submit_with_interrupts(struct ngpoll_batch *ring)
+{
+	return submit(ring, ring->q, false);
+}
+
+/**
+ * ngpoll_batch_submit() - Send the ring's new entries, and reap.
+ * @ring: the ring
+ * @min_complete: how many unread completions to wait for
+ *
+ * Context: Process context, with the credentials that the commands are sent under.
+ * Return: how many completions are unread, -EINVAL for impossible indices, or -EINTR.
+ */
+long ngpoll_batch_submit(struct ngpoll_batch *ring, unsigned long min_complete)
+{
+	struct ngpoll_queue *q = ring->q;
+	long unread = likely(q->polled) ? submit(ring, q, true) : submit_with_interrupts(ring);
+
+	if (likely((unsigned long)unread >= min_complete) || unread < 0)
+		return unread;
+	return ngpoll_kick_wait(ring, min_t(unsigned long, min_complete, U32_MAX));
 }
 
 /* Process context, of any task. Returns how many completions are unread. */
 int ngpoll_batch_reap(struct ngpoll_batch *ring)
 {
-	u32 tail = reap_and_unlock(ring, ring->q, ngpoll_queue_lock(ring->q));
+	struct ngpoll_queue *q = ring->q;
+	bool polled = q->polled;
+	u32 tail = reap_and_unlock(ring, q, polled, ngpoll_queue_lock_as(q, polled));
 
 	return min(tail - READ_ONCE(ring->shared->cq_head), ring->entries);
 }

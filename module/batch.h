@@ -21,6 +21,7 @@ struct ngpoll_batch_cmd {
 /* What a plain read or write looks like on this ring. It follows the namespace's format. */
 struct ngpoll_batch_plain {
 	u64 read, write;	/* an entry's first word, without a buffer */
+	const struct cred *settled_for;	/* an administrator's, whose rights cannot change */
 	union ngpoll_format format;
 	u64 block_size;
 	u32 max_transfer;	/* 0 if the format has no plain commands */
@@ -61,7 +62,7 @@ static inline bool ngpoll_batch_reached(const struct ngpoll_batch *ring, u32 goa
 
 /* batch.c */
 void ngpoll_batch_init(struct ngpoll_batch *ring);
-int ngpoll_batch_submit(struct ngpoll_batch *ring);
+long ngpoll_batch_submit(struct ngpoll_batch *ring, unsigned long min_complete);
 int ngpoll_batch_reap(struct ngpoll_batch *ring);
 
 /* kick.c */

@@ -171,7 +171,7 @@ int ngpoll_uring_kick(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
 		return -EINVAL;
 
 	min_complete = READ_ONCE(args->min_complete);
-	unread = ngpoll_batch_submit(ring);
+	unread = ngpoll_batch_submit(ring, 0);
 	if (unlikely(unread < 0) || unread >= min_complete)
 		return unread;
 	*kick = (struct kick) { .goal = goal_for(ring, min_complete) };

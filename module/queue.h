@@ -121,24 +121,36 @@ struct ngpoll_queue {
 } ____cacheline_aligned;
 
 /* No interrupt handler takes a polled queue's lock, so that one leaves interrupts on. */
-static __always_inline unsigned long ngpoll_queue_lock(struct ngpoll_queue *q) __acquires(&q->lock)
+static __always_inline unsigned long ngpoll_queue_lock_as(struct ngpoll_queue *q, bool polled)
+	__acquires(&q->lock)
 {
 	unsigned long flags = 0;
 
-	if (likely(q->polled))
+	if (likely(polled))
 		spin_lock(&q->lock);
 	else
 		spin_lock_irqsave(&q->lock, flags);
 	return flags;
 }
 
-static __always_inline void ngpoll_queue_unlock(struct ngpoll_queue *q, unsigned long flags)
-	__releases(&q->lock)
+static __always_inline void ngpoll_queue_unlock_as(struct ngpoll_queue *q, bool polled,
+						   unsigned long flags) __releases(&q->lock)
 {
-	if (likely(q->polled))
+	if (likely(polled))
 		spin_unlock(&q->lock);
 	else
 		spin_unlock_irqrestore(&q->lock, flags);
+}
+
+static __always_inline unsigned long ngpoll_queue_lock(struct ngpoll_queue *q) __acquires(&q->lock)
+{
+	return ngpoll_queue_lock_as(q, q->polled);
+}
+
+static __always_inline void ngpoll_queue_unlock(struct ngpoll_queue *q, unsigned long flags)
+	__releases(&q->lock)
+{
+	ngpoll_queue_unlock_as(q, q->polled, flags);
 }
 
 DECLARE_TRACEPOINT(ngpoll_submit);

@@ -32,7 +32,7 @@ static int install(struct ngpoll_batch *ring, struct ngpoll_premapped *buf)
 	return handle;
 }
 
-static noinline int register_buffer(struct ngpoll_batch *ring, void __user *argp)
+static noinline long register_buffer(struct ngpoll_batch *ring, void __user *argp)
 {
 	struct ngpoll_ring_buffer request;
 	struct ngpoll_premapped *buf;
@@ -72,7 +72,7 @@ static struct ngpoll_premapped *take_if_idle(struct ngpoll_batch *ring, u8 handl
 	return buf;
 }
 
-static noinline int unregister_buffer(struct ngpoll_batch *ring, unsigned long handle)
+static noinline long unregister_buffer(struct ngpoll_batch *ring, unsigned long handle)
 {
 	struct ngpoll_premapped *buf;
 	unsigned long flags;
@@ -92,13 +92,8 @@ static long ring_ioctl(struct file *filp, unsigned int request, unsigned long ar
 {
 	struct ngpoll_batch *ring = filp->private_data;
 
-	if (likely(request == NGPOLL_IOCTL_KICK)) {
-		long unread = ngpoll_batch_submit(ring);
-
-		if (likely((unsigned long)unread >= arg) || unread < 0)
-			return unread;
-		return ngpoll_kick_wait(ring, min_t(unsigned long, arg, U32_MAX));
-	}
+	if (likely(request == NGPOLL_IOCTL_KICK))
+		return ngpoll_batch_submit(ring, arg);
 	if (request == NGPOLL_IOCTL_REGISTER)
 		return register_buffer(ring, (void __user *)arg);
 	return request == NGPOLL_IOCTL_UNREGISTER ? unregister_buffer(ring, arg) : -ENOTTY;

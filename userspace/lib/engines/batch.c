@@ -270,8 +270,8 @@ static noinline int reap_all(struct ngpoll_queue *q, struct ngpoll_completion *o
 	}
 }
 
-static int reap(struct ngpoll_queue *q, struct ngpoll_completion *out, unsigned int min,
-		unsigned int max)
+static noinline int reap_any(struct ngpoll_queue *q, struct ngpoll_completion *out, unsigned int min,
+			     unsigned int max)
 {
 	struct channel *c = to_batch(q)->channels;
 
@@ -285,6 +285,21 @@ static int reap(struct ngpoll_queue *q, struct ngpoll_completion *out, unsigned 
 			return fail_kick(q, -ret);
 	}
 	return take(c, out, max);
+}
+
+/* A lone I/O that one kick sends and ends is spared the rest. */
+static int reap(struct ngpoll_queue *q, struct ngpoll_completion *out, unsigned int min,
+		unsigned int max)
+{
+	struct channel *c = to_batch(q)->channels;
+
+	if (min != 1 || q->outstanding != 1 || q->nr_targets != 1 || unread(c))
+		return reap_any(q, out, min, max);
+	publish(c);
+	if (unlikely(direct_ioctl(c->fd, NGPOLL_IOCTL_KICK, 1) != 1))
+		return reap_any(q, out, 1, 1);
+	memcpy(out, &c->cq[c->cq_head & c->mask], sizeof(*out));
+	return release(c, 1);
 }
 
 static int check_engine(struct ngpoll_queue *q)
