@@ -29,7 +29,7 @@ union head {
 	u64 word;
 };
 
-#define HEAD(...)	((union head) { { __VA_ARGS__ } }.word)
+#define HEAD(...)	(((union head) { { __VA_ARGS__ } }).word)
 
 static __always_inline void *emit(void *place, u64 user_data, int status, u64 result)
 {

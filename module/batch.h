@@ -51,7 +51,7 @@ struct ngpoll_batch {
 	struct io_uring_cmd *waiter;
 
 	struct file *node;		/* holds the namespace, and the opener's credentials */
-	struct ngpoll_file file;	/* the node's rights, with a lease and a backlog of its own */
+	struct ngpoll_file file;	/* the node's rights, with its own lease and backlog */
 	struct ngpoll_premapped *buffers[NGPOLL_RING_MAX_BUFFERS + 1];	/* by handle */
 };
 

@@ -24,7 +24,9 @@ static __always_inline unsigned int ngpoll_burst_begin(struct ngpoll_queue *q,
 	burst->free = q->free;
 	if (unlikely(q->state != NGPOLL_QUEUE_OPEN || !q->free))
 		return 0;
-	return wanted == 1 ? 1 : min_t(u32, wanted, q->depth - max(q->in_flight + 1, +q->sq_tail));
+	if (wanted == 1)
+		return 1;
+	return min_t(u32, wanted, q->depth - max_t(u32, q->in_flight + 1, q->sq_tail));
 }
 
 /* If somebody else reaps the command, @end finds @cookie in @owner. */

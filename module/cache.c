@@ -134,7 +134,7 @@ void ngpoll_cache_look_up(struct ngpoll_cache *cache, struct ngpoll_cmd *cmd, un
 						     page_to_phys(cmd->page) + cmd->offset;
 	struct entry *entry;
 
-	/* Pairs with the release in sweep(): with the new epoch, we cannot find what it unlinked. */
+	/* Pairs with the release in sweep(): the new epoch hides what it unlinked. */
 	cmd->cache_epoch = smp_load_acquire(&cmd->file->cache_epoch);
 	rcu_read_lock();
 	hlist_for_each_entry_rcu(entry, bucket(cache, PHYS_PFN(start)), link) {

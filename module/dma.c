@@ -86,7 +86,8 @@ static int describe_prps(struct device *dev, struct ngpoll_scatter *scatter, u32
 	}
 
 	/* The links hold the list's own address, so it is mapped before it is written. */
-	ret = map_list(dev, scatter, max(prp_list_len(left), list_owns_page ? NGPOLL_PAGE_SIZE : 0));
+	ret = map_list(dev, scatter,
+		       max(prp_list_len(left), list_owns_page ? NGPOLL_PAGE_SIZE : 0));
 	if (ret)
 		return ret;
 	dma_sync_single_for_cpu(dev, scatter->list_addr, scatter->list_len, DMA_TO_DEVICE);

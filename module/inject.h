@@ -58,15 +58,44 @@ int ngpoll_inject_reply(const struct nvme_command *sqe, int status, u64 *result,
 
 struct ngpoll_replay {};
 
-#define ngpoll_inject_armed()		false
-#define ngpoll_inject_id(q, cqe)	READ_ONCE((cqe)->command_id)
-#define ngpoll_inject_hides(q, cqe)	false
-#define ngpoll_inject_replay(q)		NULL
-#define ngpoll_inject_rewound(q)	do {} while (0)
-#define ngpoll_inject_configured(cc)	do {} while (0)
-#define ngpoll_inject_status(csts)	(csts)
-#define ngpoll_inject_event(event)	(event)
-#define ngpoll_inject_reply(sqe, status, result, data, len)	(status)
+static inline bool ngpoll_inject_armed(void)
+{
+	return false;
+}
+
+static inline u16 ngpoll_inject_id(const struct ngpoll_queue *q, const struct nvme_completion *cqe)
+{
+	return READ_ONCE(cqe->command_id);
+}
+
+static inline bool ngpoll_inject_hides(struct ngpoll_queue *q, const struct nvme_completion *cqe)
+{
+	return false;
+}
+
+static inline const struct nvme_completion *ngpoll_inject_replay(struct ngpoll_queue *q)
+{
+	return NULL;
+}
+
+static inline void ngpoll_inject_rewound(struct ngpoll_queue *q) {}
+static inline void ngpoll_inject_configured(u32 cc) {}
+
+static inline u32 ngpoll_inject_status(u32 csts)
+{
+	return csts;
+}
+
+static inline u32 ngpoll_inject_event(u32 event)
+{
+	return event;
+}
+
+static inline int ngpoll_inject_reply(const struct nvme_command *sqe, int status, u64 *result,
+				      u8 *data, u32 len)
+{
+	return status;
+}
 
 #endif
 #endif

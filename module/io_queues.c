@@ -36,7 +36,8 @@ static int spread_vectors(struct ngpoll_ctrl *ctrl, const struct shares *shares,
 	if (ngpoll_has_quirk(ctrl, SINGLE_VECTOR))
 		max = 1;
 	return pci_alloc_irq_vectors_affinity(ctrl->pdev, min, max,
-					      ngpoll_irq_types(ctrl) | PCI_IRQ_AFFINITY, &loose_first);
+					      ngpoll_irq_types(ctrl) | PCI_IRQ_AFFINITY,
+					      &loose_first);
 }
 
 /*
@@ -194,7 +195,7 @@ int ngpoll_io_queues_create(struct ngpoll_ctrl *ctrl)
 	return 0;
 }
 
-/* After a reset. Files and CPUs keep their queues, so those that the drive withholds are relayed. */
+/* After a reset. Files and CPUs keep their queues, so any that the drive withholds is relayed. */
 int ngpoll_io_queues_recreate(struct ngpoll_ctrl *ctrl)
 {
 	int granted = ngpoll_request_queues(ctrl, ctrl->nr_io_queues);

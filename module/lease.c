@@ -82,7 +82,8 @@ struct ngpoll_queue *ngpoll_lease(struct ngpoll_file *file, unsigned long flags)
 /* All of the file's commands have ended. It takes no lock, so a close never waits for a format. */
 void ngpoll_lease_end(struct ngpoll_file *file)
 {
+	if (!file->leased.polled)
+		return;
 	/* Orders our last use of the queue before the next lease's change of its mode. */
-	if (file->leased.polled)
-		smp_store_release(&file->leased.polled->leased, false);
+	smp_store_release(&file->leased.polled->leased, false);
 }

@@ -250,7 +250,8 @@ void ngpoll_cache_look_up(struct ngpoll_cache *cache, struct ngpoll_cmd *cmd, un
 int ngpoll_counters_attach(struct ngpoll_ctrl *ctrl);
 
 /* ctrl.c */
-struct ngpoll_ctrl *ngpoll_ctrl_alloc(struct pci_dev *pdev, void __iomem *bar, unsigned long quirks);
+struct ngpoll_ctrl *ngpoll_ctrl_alloc(struct pci_dev *pdev, void __iomem *bar,
+				      unsigned long quirks);
 int ngpoll_ctrl_start(struct ngpoll_ctrl *ctrl);
 void ngpoll_ctrl_set_state(struct ngpoll_ctrl *ctrl, enum ngpoll_ctrl_state state);
 void ngpoll_ctrl_fail(struct ngpoll_ctrl *ctrl);

@@ -222,7 +222,8 @@ static int list_part(struct ngpoll_scatter **out, struct ngpoll_spares *spares,
 	for (; len; offset += part, len -= part) {
 		part = min(len, step - (offset & (step - 1)));
 		if (mapped)
-			ngpoll_scatter_append_mapped(*out, buf->bases[offset >> buf->shift] + offset,
+			ngpoll_scatter_append_mapped(*out,
+						     buf->bases[offset >> buf->shift] + offset,
 						     part);
 		else
 			ngpoll_scatter_append(*out, buf->pages[offset >> PAGE_SHIFT],

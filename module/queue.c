@@ -203,13 +203,15 @@ static void tell_owner(const struct ngpoll_slot *slot, struct ngpoll_request *re
 static noinline void ignore(struct ngpoll_queue *q, unsigned int id)
 {
 	dev_warn_ratelimited(&q->ctrl->dev,
-			     "queue %u: ignoring a completion for unknown command %#x\n", q->id, id);
+			     "queue %u: ignoring a completion for unknown command %#x\n", q->id,
+			     id);
 }
 
 /* Ends a command, or appends it at @last if it is @poller's. Returns the list's new end. */
 static __always_inline struct ngpoll_request **take(struct ngpoll_queue *q, unsigned int id,
 						    const struct nvme_completion *cqe,
-						    const void *poller, struct ngpoll_request **last)
+						    const void *poller,
+						    struct ngpoll_request **last)
 {
 	struct ngpoll_slot *slot = &q->slots[id & q->slot_mask];
 	struct ngpoll_request *req;

@@ -195,7 +195,8 @@ static inline void ngpoll_queue_announce(struct ngpoll_queue *q)
 
 /* Put @slot in front of the free list @free, under its next generation. Returns the new list. */
 static __always_inline struct ngpoll_slot *ngpoll_slot_free(struct ngpoll_slot *slot,
-							    struct ngpoll_slot *free, u16 generation)
+							    struct ngpoll_slot *free,
+							    u16 generation)
 {
 	slot->req = NULL;
 	slot->id += generation;

@@ -37,9 +37,11 @@ static const struct {
 	const __u32 *devices;
 } ngpoll_quirk_table[NGPOLL_NR_QUIRKS] = {
 	[NGPOLL_QUIRK_DMA_48_BITS] = { "dma_48_bits",
-		NGPOLL_IDS(0x1d0f0061, 0x1d0f0065, 0x1d0f8061, 0x1d0fcd00, 0x1d0fcd01, 0x1d0fcd02) },
+		NGPOLL_IDS(0x1d0f0061, 0x1d0f0065, 0x1d0f8061, 0x1d0fcd00, 0x1d0fcd01,
+			   0x1d0fcd02) },
 	[NGPOLL_QUIRK_SLOW_DISABLE] = { "slow_disable",
-		NGPOLL_IDS(0x144da821, 0x144da822, 0x1bb10100, 0x1c580003, 0x1c580023, 0x1c5f0540) },
+		NGPOLL_IDS(0x144da821, 0x144da822, 0x1bb10100, 0x1c580003, 0x1c580023,
+			   0x1c5f0540) },
 	[NGPOLL_QUIRK_OLD_IDENTIFY] = { "old_identify", NGPOLL_IDS(0x80865845) },
 	[NGPOLL_QUIRK_NO_DESCRIPTORS] = { "no_descriptors",
 		NGPOLL_IDS(0x126f2263, 0x1b4b1092, 0x1bb10100) },

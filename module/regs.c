@@ -164,8 +164,8 @@ void ngpoll_regs_reset_subsystem(struct ngpoll_ctrl *ctrl)
 	pci_save_state(pdev);
 	writel(NVME_SUBSYS_RESET, ctrl->bar + NVME_REG_NSSR);
 	msleep(LINK_SETTLE_MS);
-	read_poll_timeout(is_reachable, back, back || pci_channel_offline(pdev), 100 * USEC_PER_MSEC,
-			  timeout_us, false, pdev);
+	read_poll_timeout(is_reachable, back, back || pci_channel_offline(pdev),
+			  100 * USEC_PER_MSEC, timeout_us, false, pdev);
 	if (back)
 		pci_restore_state(pdev);
 }

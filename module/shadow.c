@@ -58,8 +58,8 @@ void ngpoll_shadow_enable(struct ngpoll_ctrl *ctrl)
 
 	on = le16_to_cpu(ctrl->id->oacs) & NVME_CTRL_OACS_DBBUF_SUPP && used <= NGPOLL_PAGE_SIZE;
 	if (on && !ctrl->shadow)
-		ctrl->shadow = dma_alloc_coherent(&ctrl->pdev->dev, SHADOW_BYTES, &ctrl->shadow_addr,
-						  GFP_KERNEL);
+		ctrl->shadow = dma_alloc_coherent(&ctrl->pdev->dev, SHADOW_BYTES,
+						  &ctrl->shadow_addr, GFP_KERNEL);
 	on = on && ctrl->shadow &&
 	     !ngpoll_set_shadow(ctrl, ctrl->shadow_addr, ctrl->shadow_addr + NGPOLL_PAGE_SIZE);
 	ngpoll_for_each_io_queue(ctrl, i, q)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Commands are traced from the rings, after the fact, so a batch pays once for having tracepoints. */
+/* Commands are traced from the rings, after the fact, so only a batch pays for the tracepoints. */
 #include "queue.h"
 
 #define CREATE_TRACE_POINTS

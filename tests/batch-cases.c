@@ -219,7 +219,8 @@ static bool stop_scribbling;
 static void *scribble_on_ring(void *unused)
 {
 	static const uint32_t values[] = {
-		0, 1, 7, BLOCK, PAGE, BUFFER_BYTES - BLOCK, BUFFER_BYTES, 0x10001, 0x10002, UINT32_MAX
+		0, 1, 7, BLOCK, PAGE, BUFFER_BYTES - BLOCK, BUFFER_BYTES, 0x10001, 0x10002,
+		UINT32_MAX
 	};
 	uint32_t *words = (uint32_t *)ring.sq;
 	unsigned int seed = 1;
@@ -228,7 +229,8 @@ static void *scribble_on_ring(void *unused)
 		uint32_t *word = &words[rand_r(&seed) % (ring.setup.entries * 16)];
 		uint32_t was = *word;
 
-		__atomic_store_n(word, values[rand_r(&seed) % ARRAY_SIZE(values)], __ATOMIC_RELAXED);
+		__atomic_store_n(word, values[rand_r(&seed) % ARRAY_SIZE(values)],
+				 __ATOMIC_RELAXED);
 		if (rand_r(&seed) % 64)
 			__atomic_store_n(word, was, __ATOMIC_RELAXED);
 	}

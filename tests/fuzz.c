@@ -15,6 +15,7 @@
 #define PAGE		4096
 #define ARENA_BYTES	(256 << 10)
 #define GUARD		0x5a
+#define OP_FORMAT	0x80
 #define NR_FILES	3
 #define NR_URINGS	4
 #define NR_RINGS	2
@@ -96,7 +97,9 @@ static struct nvme_uring_cmd admin_command(void)
 	cmd.cdw12 = 0;
 	cmd.data_len = mostly(PAGE);
 	if (one_in(60))
-		cmd = (struct nvme_uring_cmd) { .opcode = 0x80, .nsid = 1, .cdw10 = pick(0, 0, 1, 4, 17) };
+		cmd = (struct nvme_uring_cmd) {
+			.opcode = OP_FORMAT, .nsid = 1, .cdw10 = pick(0, 0, 1, 4, 17),
+		};
 	return cmd;
 }
 
@@ -112,7 +115,8 @@ static void scatter(struct nvme_uring_cmd *cmd)
 
 static void passthrough_ioctl(void)
 {
-	unsigned long request = pick(NVME_IOCTL_IO_CMD, NVME_IOCTL_IO64_CMD, NVME_IOCTL_IO64_CMD_VEC,
+	unsigned long request = pick(NVME_IOCTL_IO_CMD, NVME_IOCTL_IO64_CMD,
+				     NVME_IOCTL_IO64_CMD_VEC,
 				     NVME_IOCTL_ADMIN_CMD, NVME_IOCTL_ADMIN64_CMD);
 	bool admin = request == NVME_IOCTL_ADMIN_CMD || request == NVME_IOCTL_ADMIN64_CMD;
 	struct nvme_uring_cmd fields = admin ? admin_command() : io_command();
@@ -182,7 +186,8 @@ static void uring_commands(void)
 
 		if (vectored)
 			scatter(&cmd);
-		sqe = queue_cmd(&u->ring, admin ? controller : files[below(NR_FILES)], cmd, one_in(2));
+		sqe = queue_cmd(&u->ring, admin ? controller : files[below(NR_FILES)], cmd,
+				one_in(2));
 		sqe->cmd_op = mostly(NVME_URING_CMD_IO + 2 * admin + vectored);
 		sqe->flags = one_in(12) ? IOSQE_ASYNC : 0;
 	}
@@ -223,7 +228,8 @@ static struct ngpoll_ring_entry ring_entry(void)
 		.opcode = cmd.opcode, .flags = cmd.flags, .nsid = cmd.nsid,
 		.buffer = mostly(pick(1, 1, 1, 2)), .offset = mostly(below(ARENA_BYTES) & -4),
 		.len = cmd.data_len, .metadata_buffer = mostly(one_in(4)),
-		.metadata_offset = mostly(below(ARENA_BYTES) & -4), .metadata_len = cmd.metadata_len,
+		.metadata_offset = mostly(below(ARENA_BYTES) & -4),
+		.metadata_len = cmd.metadata_len,
 		.cdw10 = cmd.cdw10, .cdw11 = cmd.cdw11, .cdw12 = cmd.cdw12, .cdw13 = cmd.cdw13,
 	};
 }
@@ -251,7 +257,8 @@ static void ring_calls(void)
 		return;
 	}
 	if (one_in(8))
-		count(batch_register(b, (void *)(address() & -PAGE), mostly(1 + below(ARENA_BYTES))));
+		count(batch_register(b, (void *)(address() & -PAGE),
+				     mostly(1 + below(ARENA_BYTES))));
 	if (one_in(12))
 		count(ioctl(b->fd, NGPOLL_IOCTL_UNREGISTER, mostly(pick(1, 2, 2, 3, 4))));
 	if (one_in(8))

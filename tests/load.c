@@ -107,7 +107,7 @@ static void ended(struct path *p, uint64_t buffer, int status)
 	unsigned int chunk;
 
 	if (buffer >= BUFFERS || !p->commands[buffer].busy)
-		errx(EXIT_FAILURE, "%s: command %#lx ended twice", p->kind->name, buffer);
+		errx(EXIT_FAILURE, "%s: command %#lx completed twice", p->kind->name, buffer);
 	chunk = p->commands[buffer].chunk;
 	if (status)
 		count_failure(p, status);
@@ -127,7 +127,8 @@ static void check_untouched(const struct path *p, unsigned int buffer)
 	const unsigned char *data = (void *)(p->memory + buffer * CHUNK);
 
 	if (*data != POISON || memcmp(data, data + 1, CHUNK - 1))
-		errx(EXIT_FAILURE, "%s: a buffer changed after its command had ended", p->kind->name);
+		errx(EXIT_FAILURE, "%s: a buffer changed after its command had ended",
+		     p->kind->name);
 }
 
 static void send_by_ioctl(struct path *p, const struct ngpoll_io *io)

@@ -137,7 +137,8 @@ def test_debugfs_and_the_timeout_tracepoint_show_a_slow_command(guest):
         shown = guest.read(QUEUES)
     job.wait()
     assert re.search(
-        r"queue 2: backlogged polled depth=2 in_flight=1 waiting=3 .*\n\tcommand 0x1000 \(opcode 0x02",
+        r"queue 2: backlogged polled depth=2 in_flight=1 waiting=3 .*\n"
+        r"\tcommand 0x1000 \(opcode 0x02",
         shown,
     )
     assert "ngpoll_timeout: nvme64 qid=2 cid=0x1000 action=abort" in events[0]

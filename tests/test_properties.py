@@ -26,6 +26,11 @@ def bench(tmp_path_factory):
     path = tmp_path_factory.mktemp("bench") / "bench.so"
     sources = [PROJECT / "userspace/bench" / name for name in ("values.c", "latency.c")]
     compiler = ["cc", "-shared", "-fPIC", "-iquote", PROJECT / "userspace/lib"]
+    sources.append(path.with_name("add.c"))
+    sources[-1].write_text(
+        f'#include "{PROJECT}/userspace/bench/latency.h"\n'
+        "void add(struct latency *latency, int64_t ns) { latency_add(latency, ns, 1); }\n"
+    )
     subprocess.run([*compiler, "-o", path, *sources, "-lm"], check=True)
     library = ctypes.CDLL(path)
     library.parse_size.restype = ctypes.c_bool
@@ -43,7 +48,7 @@ def parse_size(bench, text):
 def histogram(bench, samples):
     memory = ctypes.create_string_buffer(HISTOGRAM_BYTES)
     for sample in samples:
-        bench.latency_add(memory, ctypes.c_uint64(sample), ctypes.c_uint64(1))
+        bench.add(memory, ctypes.c_uint64(sample))
     return memory
 
 

@@ -102,11 +102,11 @@ class Machine:
     iommu: str = "pt"
     count_instructions: bool = False
     """One guest instruction takes one guest nanosecond."""
-    hotplug: bool = False
-    """Linux runs the PCIe slots itself, and the links to the host outlast a sleep."""
     kernel_options: str = ""
     kernel: str = DEFAULT_KERNEL
     """A series, such as 7.3."""
+    hotplug: bool = False
+    """Linux runs the PCIe slots itself, and the links to the host outlast a sleep."""
 
     def qemu_options(self, scratch: Path, kvm: bool) -> list[str]:
         options = ["-machine", "q35,kernel-irqchip=split,sata=off,usb=off,i8042=off"]
@@ -126,7 +126,7 @@ class Machine:
         return options
 
     def link_to_host(self, number: int, kind: str, properties: Properties) -> list[str]:
-        """A virtio device. Only one behind a port can promise Linux to keep its state in a sleep."""
+        """A virtio device. Only behind a port can it promise to keep its state in a sleep."""
         if not self.hotplug:
             return device(kind, properties)
         port = f"link{number}"

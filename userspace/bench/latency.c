@@ -11,9 +11,6 @@ const double latency_percentiles[LATENCY_PERCENTILES] = {
 	1, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99, 99.5, 99.9, 99.95, 99.99,
 };
 
-/* For callers that do not inline it. */
-void latency_add(struct latency *latency, int64_t ns, int64_t count);
-
 static uint64_t middle_of(unsigned int bucket)
 {
 	unsigned int dropped_bits = MAX(bucket / PER_POWER, 1) - 1;

@@ -24,7 +24,7 @@ static inline uint64_t latency_min(const struct latency *latency)
 }
 
 /* Record @count I/Os, at least one, that each took @ns. */
-__always_inline void latency_add(struct latency *latency, int64_t ns, int64_t count)
+static __always_inline void latency_add(struct latency *latency, int64_t ns, int64_t count)
 {
 	unsigned int dropped_bits = 63 - LATENCY_PRECISION -
 				    __builtin_clzll(ns | 1U << LATENCY_PRECISION);

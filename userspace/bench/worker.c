@@ -161,7 +161,8 @@ static void finish_general(struct loop *l, const struct slot *slot, uint64_t now
 	else
 		w->succeeded[direction]++;
 	if (now)
-		latency_add(&w->latency[direction], clock_ns_between(l->clock, slot->started, now), 1);
+		latency_add(&w->latency[direction], clock_ns_between(l->clock, slot->started, now),
+			    1);
 	if (l->o->verify &&
 	    !verify_end(l->o, slot->region, slot->unit, &slot->io, text, sizeof(text))) {
 		w->mismatched++;

@@ -27,7 +27,8 @@ static int get_locked(const char *name, enum ngpoll_engine engine, unsigned int 
 	int ret;
 
 	LIST_FOREACH(drive, &drives, link)
-		if (!strcmp(drive->name, name) && drive->engine == engine && !(flags & ~drive->flags))
+		if (!strcmp(drive->name, name) && drive->engine == engine &&
+		    !(flags & ~drive->flags))
 			break;
 	if (!drive) {
 		drive = calloc(1, sizeof(*drive) + strlen(name) + 1);

@@ -92,8 +92,8 @@ static int open_drive(struct thread_data *td, const struct fio_file *f, struct n
 	if (engine < 0 || engine == NGPOLL_ENGINE_NOP)
 		return fail(td, -EINVAL,
 			    "ngpoll_engine takes batch, uring_cmd, vfio, uring, libaio, psync or auto.");
-	ret = drive_get(f->file_name, engine, td_write(td) || td_trim(td) ? NGPOLL_OPEN_WRITE : 0, ns,
-			&error);
+	ret = drive_get(f->file_name, engine, td_write(td) || td_trim(td) ? NGPOLL_OPEN_WRITE : 0,
+			ns, &error);
 	ret = ret ?: check_geometry(td, ngpoll_info(*ns), &error);
 	return ret ? fail(td, ret, error.text) : 0;
 }
@@ -256,7 +256,8 @@ static enum fio_q_status queue(struct thread_data *td, struct io_u *io_u)
 			      "an I/O is not made of whole blocks. Check offset, blockalign and bssplit.");
 	ret = stage(job, io_u, io_u->offset >> shift, io_u->xfer_buflen >> shift);
 	if (ret < 0)
-		return ret == -EBUSY ? FIO_Q_BUSY : refuse(io_u, ret, ngpoll_queue_error(job->queue));
+		return ret == -EBUSY ? FIO_Q_BUSY :
+				       refuse(io_u, ret, ngpoll_queue_error(job->queue));
 	job->staged++;
 	return FIO_Q_QUEUED;
 }

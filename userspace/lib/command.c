@@ -37,8 +37,8 @@ int ngpoll_prepare_cmd(struct ngpoll_queue *q, unsigned int ns, const struct ngp
 {
 	int ret = ngpoll_check_room(q, ns);
 
-	ret = ret ?: check_cmd(q->namespaces[ns], cmd, changes_nothing(q->namespaces[ns], cmd->opcode),
-			       &q->error);
+	ret = ret ?: check_cmd(q->namespaces[ns], cmd,
+			       changes_nothing(q->namespaces[ns], cmd->opcode), &q->error);
 	if (ret)
 		return ret;
 	if (cmd->data_bytes > max_data_bytes(q, &q->targets[ns]))
@@ -65,7 +65,8 @@ static int describe(struct ngpoll_error *error, const struct ngpoll_ns *ns, cons
 	if (status)
 		ngpoll_fail(error, EIO, "%s: %s failed with %s.%s", ns->info.path, what,
 			    ngpoll_status_text(status, text, sizeof(text)),
-			    status == -EACCES ? " It needs CAP_SYS_ADMIN, or is the driver's own." : "");
+			    status == -EACCES ?
+			    " It needs CAP_SYS_ADMIN, or is the driver's own." : "");
 	return status;
 }
 
@@ -158,7 +159,8 @@ int ngpoll_admin(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, uint64_t *r
 	if (cmd->data_bytes > ns->info.max_transfer)
 		return ngpoll_fail(error, EINVAL,
 				   "%s is over the transfer limit of %s, which is %s. Move it in parts.",
-				   SIZE(cmd->data_bytes), ns->info.path, SIZE(ns->info.max_transfer));
+				   SIZE(cmd->data_bytes), ns->info.path,
+				   SIZE(ns->info.max_transfer));
 	return describe(error, ns, "the admin command",
 			ns->engine->admin(ns, cmd, result ?: &unwanted));
 }

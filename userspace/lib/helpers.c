@@ -79,7 +79,8 @@ static struct ngpoll_cmd with_blocks(const struct ngpoll_ns *ns, uint8_t opcode,
 	const struct ngpoll_info *info = &ns->info;
 	struct ngpoll_cmd cmd = on_blocks(opcode, lba, blocks, info->protection_type);
 	uint64_t metadata = (uint64_t)blocks * info->metadata_size;
-	uint64_t data = (uint64_t)blocks * info->block_size + (info->metadata_extended ? metadata : 0);
+	uint64_t data = (uint64_t)blocks * info->block_size +
+			(info->metadata_extended ? metadata : 0);
 
 	if (!info->block_size)
 		return invalid("the namespace has no blocks. Use the commands of its own set.");

@@ -81,7 +81,8 @@ static int read_zones(struct ngpoll_ns *ns, unsigned int format, struct ngpoll_e
 	struct ngpoll_info *info = &ns->info;
 	int ret;
 
-	ret = must_identify(ns, NVME_IDENTIFY_CNS_CSI_NS, NGPOLL_SET_ZONED, info->nsid, &id, error) ?:
+	ret = must_identify(ns, NVME_IDENTIFY_CNS_CSI_NS, NGPOLL_SET_ZONED, info->nsid, &id,
+			    error) ?:
 	      must_identify(ns, NVME_IDENTIFY_CNS_CSI_CTRL, NGPOLL_SET_ZONED, 0, &ctrl, error);
 	info->zone_blocks = le64toh(id.lbafe[format].zsze);
 	/* These count from 0, and all ones is no limit. */

@@ -39,7 +39,8 @@ static int check_options(const struct ngpoll_queue_options *options, unsigned in
 /* The bytes of one command, without metadata. */
 static uint64_t transfer_limit(const struct ngpoll_info *info)
 {
-	uint32_t on_the_wire = info->block_size + (info->metadata_extended ? info->metadata_size : 0);
+	uint32_t on_the_wire = info->block_size +
+			       (info->metadata_extended ? info->metadata_size : 0);
 
 	if (!info->block_size)
 		return info->max_transfer;

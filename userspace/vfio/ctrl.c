@@ -77,7 +77,8 @@ static bool set_enabled(struct vfio_ctrl *ctrl, bool on)
 	uint32_t crto = ctrl->cap & CAP_HAS_CRTO ? ngpoll_vfio_read(&ctrl->dev, NVME_REG_CRTO) : 0;
 	uint64_t half_seconds = MAX(NVME_CAP_TO(ctrl->cap), (uint16_t)crto) + 1;
 
-	return configure(ctrl, cc, CSTS_READY, on ? CSTS_READY : 0, half_seconds * NSEC_PER_SEC / 2);
+	return configure(ctrl, cc, CSTS_READY, on ? CSTS_READY : 0,
+			 half_seconds * NSEC_PER_SEC / 2);
 }
 
 /* For a controller that has been enabled. */
@@ -413,7 +414,8 @@ static int describe_namespace(struct ngpoll_ns *ns, struct ngpoll_error *error)
 {
 	const struct vfio_ctrl *ctrl = ns->vfio;
 	bool has_sets = NVME_CAP_CSS(ctrl->cap) & NVME_CAP_CSS_CSI &&
-			!ngpoll_has_quirk(ctrl, NO_DESCRIPTORS) && !ngpoll_has_quirk(ctrl, OLD_IDENTIFY);
+			!ngpoll_has_quirk(ctrl, NO_DESCRIPTORS) &&
+			!ngpoll_has_quirk(ctrl, OLD_IDENTIFY);
 	const char *address = ctrl->address;
 	struct nvme_ns_list active = {};
 
@@ -427,7 +429,7 @@ static int describe_namespace(struct ngpoll_ns *ns, struct ngpoll_error *error)
 		ns->info.nsid = le32toh(active.ns[0]);
 	}
 	ns->info.nsid = ns->info.nsid ?: 1;
-	/* With only one command set there is nothing to ask, and an old drive would not know how. */
+	/* With one command set there is nothing to ask, and an old drive would not know how. */
 	return ngpoll_read_geometry(ns, has_sets ? -1 : NGPOLL_SET_NVM, error);
 }
 

@@ -199,7 +199,7 @@ harvest(struct poller *p, struct qpair *qp, struct ngpoll_completion *out,
 
 		if ((tag & HW_PHASE) != phase)
 			break;
-		/* The result, and for the caller the data, are valid only once the phase says so. */
+		/* The result and the data are valid only once the phase says so. */
 		hw_after_phase();
 		out->result = le64toh(cqe->result);
 		if (unlikely(++cqe == qp->cq_end)) {

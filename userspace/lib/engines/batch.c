@@ -14,7 +14,8 @@
 
 /* Completions are copied as they are. */
 #define SAME_PLACE(field) \
-	(offsetof(struct ngpoll_completion, field) == offsetof(struct ngpoll_ring_completion, field))
+	(offsetof(struct ngpoll_completion, field) == \
+	 offsetof(struct ngpoll_ring_completion, field))
 static_assert(sizeof(struct ngpoll_completion) == sizeof(struct ngpoll_ring_completion) &&
 	      SAME_PLACE(user_data) && SAME_PLACE(result) && SAME_PLACE(status), "layout");
 
@@ -54,14 +55,15 @@ static __always_inline struct ngpoll_ring_entry *next_entry(struct channel *c)
 /* Two neighbouring 32-bit fields in one store. */
 static __always_inline void put_pair(uint32_t *place, uint32_t first, uint32_t second)
 {
-	uint64_t word = BYTE_ORDER == LITTLE_ENDIAN ? first | (uint64_t)second << 32 :
-						      second | (uint64_t)first << 32;
+	uint64_t word = htole32(1) == 1 ? first | (uint64_t)second << 32 :
+					  second | (uint64_t)first << 32;
 
 	memcpy(place, &word, sizeof(word));
 }
 
 /* It is compiled twice, so that the usual formats do not pay for those with metadata. */
-static __always_inline unsigned int write_entries(struct ngpoll_queue *q, const struct ngpoll_io *ios,
+static __always_inline unsigned int write_entries(struct ngpoll_queue *q,
+						  const struct ngpoll_io *ios,
 						  unsigned int count, bool metadata)
 {
 	const struct ngpoll_io *io, *end = ios + count;
@@ -90,7 +92,8 @@ static __always_inline unsigned int write_entries(struct ngpoll_queue *q, const 
 		entry->offset = offset;
 		entry->len = len;
 		put_pair(&entry->cdw10, this.lba, this.lba >> 32);
-		put_pair(&entry->cdw12, (this.blocks - 1) | (metadata ? target->control << 16 : 0), 0);
+		put_pair(&entry->cdw12,
+			 (this.blocks - 1) | (metadata ? target->control << 16 : 0), 0);
 		put_pair(&entry->cdw14, metadata ? this.lba : 0, 0);
 		if (metadata && target->separate_metadata) {
 			entry->metadata_buffer = c->handle;
@@ -251,8 +254,8 @@ static int kick_where_useful(struct batch_queue *bq)
 	return ret;
 }
 
-static noinline int reap_all(struct ngpoll_queue *q, struct ngpoll_completion *out, unsigned int min,
-			     unsigned int max)
+static noinline int reap_all(struct ngpoll_queue *q, struct ngpoll_completion *out,
+			     unsigned int min, unsigned int max)
 {
 	struct batch_queue *bq = to_batch(q);
 	unsigned int count = 0;
@@ -270,8 +273,8 @@ static noinline int reap_all(struct ngpoll_queue *q, struct ngpoll_completion *o
 	}
 }
 
-static noinline int reap_any(struct ngpoll_queue *q, struct ngpoll_completion *out, unsigned int min,
-			     unsigned int max)
+static noinline int reap_any(struct ngpoll_queue *q, struct ngpoll_completion *out,
+			     unsigned int min, unsigned int max)
 {
 	struct channel *c = to_batch(q)->channels;
 
@@ -338,7 +341,8 @@ int ngpoll_collect(struct ngpoll_queue *q, struct ngpoll_completion *completions
 	return count;
 }
 
-static int map_ring(struct ngpoll_queue *q, struct channel *c, const struct ngpoll_ring_setup *setup)
+static int map_ring(struct ngpoll_queue *q, struct channel *c,
+		    const struct ngpoll_ring_setup *setup)
 {
 	char *memory = mmap(NULL, setup->map_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, c->fd, 0);
 

@@ -162,7 +162,7 @@ struct ngpoll_io {
 
 struct ngpoll_completion {
 	uint64_t user_data;
-	uint64_t result;	/* the drive's dwords 0 and 1, if the engine has NGPOLL_CAN_COMMANDS */
+	uint64_t result;	/* the drive's dwords 0 and 1, with NGPOLL_CAN_COMMANDS */
 	int32_t status;		/* 0, a positive NVMe status, or a negative errno */
 	uint32_t reserved;
 };
