@@ -135,7 +135,7 @@ def main(
     if tty:
         script = f"setsid --ctty --wait {script} <>/dev/hvc0 >&0 2>&0"
     try:
-        build_project(kernel)
+        build_project(kernel, inject=driver == "ngpoll-inject")
         with Guest(machine, deadline, kvm=not icount and kvm_works(), terminal=tty) as guest:
             if driver:
                 guest.run(load_script(driver, machine, parameters))
