@@ -15,6 +15,10 @@ IOMMU_MODES = {
     "off": "intel_iommu=off",
 }
 
+# The root bus has 32 slots, so the ports of later drives are functions of a few.
+PORTS_WITH_OWN_SLOT = 16
+SHARED_SLOTS = (0x1C, 0x1D, 0x1E)
+
 # Any warning, oops or hang panics the guest, and a panic ends QEMU.
 FATAL_WARNINGS = (
     "panic=-1 oops=panic panic_on_warn=1 softlockup_panic=1 "
@@ -72,7 +76,11 @@ class Drive:
         port = f"port{index}"
         # Without shadow doorbells the drive behaves like a physical one.
         controller: Properties = {"serial": f"NGPOLL{index}", "dbcs": "off", "bus": port}
-        options = device("pcie-root-port", {"id": port, "chassis": index + 1})
+        place: Properties = {"id": port, "chassis": index + 1}
+        if index >= PORTS_WITH_OWN_SLOT:
+            slot, function = divmod(index - PORTS_WITH_OWN_SLOT, 8)
+            place |= {"addr": f"{SHARED_SLOTS[slot]:x}.{function}", "multifunction": "on"}
+        options = device("pcie-root-port", place)
         if self.subsystem is not None:
             controller["subsys"] = f"subsystem{index}"
             options += device("nvme-subsys", {"id": f"subsystem{index}", **self.subsystem})

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Ten times the usual load: nothing fails, and nobody starves."""
+
+import pytest
+
+from ngvm.machine import Drive, Machine, Namespace
+from rig import NODE, total
+
+DRIVES, NAMESPACES, PROCESSES, COMMANDS = 32, 64, 256, 32768
+MACHINE = Machine(
+    [Drive([Namespace(1 << 20) for _ in range(NAMESPACES)])]
+    + [Drive([Namespace(32 << 20)]) for _ in range(DRIVES - 1)],
+    memory_mib=2048,
+)
+VERIFY = "--rw randwrite --verify --destroy-data"
+
+pytestmark = pytest.mark.slow
+
+
+def test_every_namespace_of_many_drives_works_through_a_reset_of_all(guest):
+    guest.load()
+    nodes = sorted(f"/dev/{node}" for node in guest.nodes() if node.startswith("ng"))
+    assert len(nodes) == DRIVES - 1 + NAMESPACES
+    guest.run(
+        "for file in /sys/class/ngpoll/*/reset_controller; do echo 1 >$file & pids+=($!); done;"
+        "for pid in ${pids[@]}; do wait $pid; done"
+    )
+    guest.bench(f"-d{4 * len(nodes)} {VERIFY} --ios 5000 {' '.join(nodes)}")
+    written = [entry["stats"]["wr_operations"] for entry in guest.qmp("query-blockstats")]
+    assert sum(count > 0 for count in written) == len(nodes)
+
+
+def test_many_processes_share_one_drive(guest):
+    guest.load()
+    before = guest.block_stats()["rd_operations"]
+    # They all open the drive before any of them may end.
+    guest.run(
+        f"for i in {{1..{PROCESSES}}}; do"
+        f"  ngbench -p0 -b512 -d8 {NODE} --json /tmp/$i.json &>/dev/null & pids+=($!); done;"
+        f"until (($(< /sys/module/ngpoll/refcnt) >= {PROCESSES})); do sleep 1; done;"
+        "sleep 60; kill -INT ${pids[@]}; for pid in ${pids[@]}; do wait $pid; done",
+        timeout=1800,
+    )
+    counts = guest.run("grep -hm1 total_ios /tmp/*.json | tr -dc '0-9\\n'").split()
+    assert len(counts) == PROCESSES
+    assert min(map(int, counts)) > 0
+    assert sum(map(int, counts)) == guest.block_stats()["rd_operations"] - before
+
+
+@pytest.mark.parametrize("engine", ["uring_cmd -p1", "uring_cmd -p0", "batch -p1", "batch -p0"])
+def test_the_deepest_queue_on_one_file(guest, engine):
+    guest.load(parameters="devices=02:00.0")
+    size = f"-b512 -d{COMMANDS} -s{COMMANDS} --ios {COMMANDS}"
+    assert total(guest.bench(f"--engine {engine} {size} {VERIFY} {NODE}"), "write") == COMMANDS
