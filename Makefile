@@ -47,5 +47,6 @@ guest-module:
 	ln -sf $(CURDIR)/Kbuild $(MODULE_TREE)
 	ln -sf $(abspath $(filter-out %.mod.c,$(wildcard module/*.[ch]))) $(MODULE_TREE)/module
 	ln -sfT $(CURDIR)/module/uapi $(MODULE_TREE)/module/uapi
-	ln -sf $(abspath $(addprefix module/compat/,compat.h probe.sh probes.c)) $(MODULE_TREE)/module/compat
+	ln -sf $(abspath $(addprefix module/compat/,block.h compat.h probe.sh probes.c)) \
+		$(MODULE_TREE)/module/compat
 	$(MAKE) -C /lib/modules/$(GUEST_KERNEL)/build M=$(CURDIR)/$(MODULE_TREE) modules

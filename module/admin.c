@@ -97,11 +97,16 @@ void ngpoll_enable_features(struct ngpoll_ctrl *ctrl)
 	ngpoll_host_memory_enable(ctrl);
 	if (events)
 		set_feature(ctrl, NVME_FEAT_ASYNC_EVENT, events, NULL, 0, NULL);
+	if (!host)
+		return;
 	/* Without this, a drive hides the formats with longer protection information. */
-	if (host && le32_to_cpu(ctrl->id->ctratt) & NVME_CTRL_ATTR_ELBAS) {
+	if (le32_to_cpu(ctrl->id->ctratt) & NVME_CTRL_ATTR_ELBAS)
 		host->lbafee = NVME_ENABLE_LBAFEE;
+	/* And without this, it never says how long to wait before a retry. */
+	if (ctrl->id->crdt1)
+		host->acre = NVME_ENABLE_ACRE;
+	if (host->lbafee || host->acre)
 		set_feature(ctrl, NVME_FEAT_HOST_BEHAVIOR, 0, host, sizeof(*host), NULL);
-	}
 }
 
 /* Ask for @count I/O queue pairs. Unlike the others, returns how many there are, or an errno. */

@@ -62,17 +62,24 @@ static int pause_io(struct ngpoll_ctrl *ctrl)
 static void scan_and_resume(struct ngpoll_ctrl *ctrl)
 {
 	ngpoll_ns_scan(ctrl);
+	ngpoll_disks_scanned(ctrl);
 	ngpoll_io_resume(ctrl, NGPOLL_PAUSE_SCAN);
 	mutex_unlock(&ctrl->scan_lock);
 }
 
 int ngpoll_rescan(struct ngpoll_ctrl *ctrl)
 {
-	int ret = pause_io(ctrl);
+	guard(ngpoll_noio)();
+	if (pause_io(ctrl))
+		return -EINTR;
+	scan_and_resume(ctrl);
+	return 0;
+}
 
-	if (!ret)
-		scan_and_resume(ctrl);
-	return ret;
+/* Whoever asks for a scan expects to find its nodes afterwards. */
+int ngpoll_rescan_with_disks(struct ngpoll_ctrl *ctrl)
+{
+	return ngpoll_rescan(ctrl) ?: ngpoll_disks_await(ctrl);
 }
 
 static bool is_activating(struct ngpoll_ctrl *ctrl)
@@ -102,6 +109,7 @@ static void meet_new_firmware(struct ngpoll_ctrl *ctrl)
 /* For an activation that the controller announces. */
 void ngpoll_follow_activation(struct ngpoll_ctrl *ctrl)
 {
+	guard(ngpoll_noio)();
 	if (pause_io(ctrl))
 		return;
 	meet_new_firmware(ctrl);
@@ -116,6 +124,7 @@ int ngpoll_execute_admin(struct ngpoll_ctrl *ctrl, struct ngpoll_cmd *cmd)
 	if (!has_effects(ctrl, cmd->sqe.common.opcode))
 		return ngpoll_execute(ctrl->admin, cmd);
 
+	guard(ngpoll_noio)();
 	ret = pause_io(ctrl);
 	if (ret)
 		return ret;
@@ -123,6 +132,7 @@ int ngpoll_execute_admin(struct ngpoll_ctrl *ctrl, struct ngpoll_cmd *cmd)
 	if (!ret && activates_firmware_now(&cmd->sqe.common))
 		meet_new_firmware(ctrl);
 	scan_and_resume(ctrl);
+	ngpoll_disks_await(ctrl);
 	return ret;
 }
 

@@ -23,6 +23,7 @@ void ngpoll_events_start(struct ngpoll_ctrl *ctrl)
 		.timeout_ms = NGPOLL_NO_TIMEOUT,
 	};
 
+	guard(ngpoll_noio)();
 	if (ctrl->state == NGPOLL_CTRL_LIVE && !ctrl->events.posted)
 		ctrl->events.posted = !ngpoll_queue_submit(ctrl->admin, &cmd);
 }

@@ -106,14 +106,14 @@ static int read_descriptors(struct ngpoll_ctrl *ctrl, u32 nsid, struct ngpoll_ns
 	return 0;
 }
 
-static int read_pi_size(struct ngpoll_ctrl *ctrl, u32 nsid, unsigned int lbaf, u8 *size,
-			struct nvme_id_ns_nvm *id)
+static int read_protection(struct ngpoll_ctrl *ctrl, u32 nsid, unsigned int lbaf,
+			   struct ngpoll_ns_info *info, struct nvme_id_ns_nvm *id)
 {
 	u32 elbaf;
 	u8 guard;
 	int ret;
 
-	*size = SHORT_PI_SIZE;
+	info->format.pi_size = SHORT_PI_SIZE;
 	if (!(le32_to_cpu(ctrl->id->ctratt) & NVME_CTRL_ATTR_ELBAS))
 		return 0;
 	ret = ngpoll_identify(ctrl, NVME_ID_CNS_CS_NS, nsid, NVME_CSI_NVM, id);
@@ -125,7 +125,10 @@ static int read_pi_size(struct ngpoll_ctrl *ctrl, u32 nsid, unsigned int lbaf, u
 	if (guard == NVME_NVM_NS_QTYPE_GUARD)
 		guard = nvme_elbaf_qualified_guard_type(elbaf);
 	if (guard != NVME_NVM_NS_16B_GUARD)
-		*size = LONG_PI_SIZE;
+		info->format.pi_size = LONG_PI_SIZE;
+	/* The block layer knows no storage tag, and only two of the checksums. */
+	if (nvme_elbaf_sts(elbaf) || (guard != NVME_NVM_NS_16B_GUARD && guard != NVME_NVM_NS_64B_GUARD))
+		info->layout.pi_type = 0;
 	return 0;
 }
 
@@ -154,13 +157,18 @@ static int read_block_format(struct ngpoll_ctrl *ctrl, u32 nsid, struct ngpoll_n
 	format->flags = NGPOLL_FORMAT_BLOCKS;
 	format->lba_shift = id->lbaf[lbaf].ds;
 	format->metadata_size = le16_to_cpu(id->lbaf[lbaf].ms);
-	if (!format->metadata_size)
-		return 0;
-	format->flags |= id->flbas & NVME_NS_FLBAS_META_EXT ? NGPOLL_FORMAT_EXTENDED :
-							      NGPOLL_FORMAT_SEPARATE;
-	if (id->dps & NVME_NS_DPS_PI_MASK)
-		return read_pi_size(ctrl, nsid, lbaf, &format->pi_size, buffer);
-	return 0;
+	if (format->metadata_size)
+		format->flags |= id->flbas & NVME_NS_FLBAS_META_EXT ? NGPOLL_FORMAT_EXTENDED :
+								      NGPOLL_FORMAT_SEPARATE;
+	ngpoll_layout_take(ctrl, id, &info->layout);
+
+	if (info->layout.pi_type)
+		ret = read_protection(ctrl, nsid, lbaf, info, buffer);
+	if (info->layout.pi_type > NVME_NS_DPS_PI_TYPE3 || format->metadata_size < format->pi_size)
+		info->layout.pi_type = 0;
+	if (!ret && format->csi == NVME_CSI_ZNS)
+		ret = ngpoll_layout_read_zones(ctrl, nsid, lbaf, &info->layout, buffer);
+	return ret;
 }
 
 /* @buffer is a page to work in. Returns -ENOENT for a namespace that is not attached. */
@@ -171,7 +179,7 @@ int ngpoll_identify_ns(struct ngpoll_ctrl *ctrl, u32 nsid, struct ngpoll_ns_info
 
 	memset(info, 0, sizeof(*info));
 	ret = read_descriptors(ctrl, nsid, info, buffer);
-	if (!ret && (info->format.csi == NVME_CSI_NVM || info->format.csi == NVME_CSI_ZNS))
+	if (!ret && ngpoll_csi_has_blocks(info->format.csi))
 		ret = read_block_format(ctrl, nsid, info, buffer);
 	if (ngpoll_has_quirk(ctrl, BOGUS_IDS))
 		memset(&info->ids, 0, sizeof(info->ids));

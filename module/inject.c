@@ -28,6 +28,8 @@ SETTING(late_ms);
 SETTING(queues);
 SETTING(lies);
 SETTING(host_memory);
+SETTING(protected);
+SETTING(blocks);
 SETTING(event);
 SETTING(paused_ms);
 
@@ -138,6 +140,14 @@ static void tell_lies(u8 *data, u32 len, u32 salt)
 	}
 }
 
+static void alter_namespace(struct nvme_id_ns *id)
+{
+	if (READ_ONCE(protected))
+		id->nsattr |= NVME_NS_ATTR_RO;
+	if (READ_ONCE(blocks))
+		id->nsze = cpu_to_le64(blocks);
+}
+
 /* Alters what one of the driver's own admin commands returned, and returns its status. */
 int ngpoll_inject_reply(const struct nvme_command *sqe, int status, u64 *result, u8 *data, u32 len)
 {
@@ -156,6 +166,8 @@ int ngpoll_inject_reply(const struct nvme_command *sqe, int status, u64 *result,
 		id->hmpre = cpu_to_le32(host_memory);
 		id->hmmin = cpu_to_le32(host_memory / 2);
 	}
+	if (opcode == nvme_admin_identify && cdw10 == NVME_ID_CNS_NS)
+		alter_namespace((void *)data);
 	if (READ_ONCE(lies))
 		tell_lies(data, len, cdw10);
 	return status;

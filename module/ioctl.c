@@ -94,11 +94,9 @@ static int lease(struct ngpoll_file *file, unsigned long flags)
 	return IS_ERR(q) ? PTR_ERR(q) : q->id;
 }
 
-long ngpoll_ns_ioctl(struct file *filp, unsigned int request, unsigned long arg)
+/* The calls that a namespace's character and block nodes have in common. */
+long ngpoll_passthru_ioctl(struct ngpoll_file *file, unsigned int request, void __user *argp)
 {
-	struct ngpoll_file *file = filp->private_data;
-	void __user *argp = (void __user *)arg;
-
 	if (request == NVME_IOCTL_SUBMIT_IO || request == IOCTL_SUBMIT_IO_I386)
 		return submit_io(file, argp);
 
@@ -112,12 +110,25 @@ long ngpoll_ns_ioctl(struct file *filp, unsigned int request, unsigned long arg)
 	case NVME_IOCTL_IO64_CMD:
 	case NVME_IOCTL_IO64_CMD_VEC:
 		return passthru(file, file->ns, request, argp);
+	default:
+		return -ENOTTY;
+	}
+}
+
+long ngpoll_ns_ioctl(struct file *filp, unsigned int request, unsigned long arg)
+{
+	struct ngpoll_file *file = filp->private_data;
+	void __user *argp = (void __user *)arg;
+
+	switch (request) {
+	case NGPOLL_IOCTL_CLAIM:
+		return arg ? -EINVAL : ngpoll_disk_claim(file);
 	case NGPOLL_IOCTL_LEASE:
 		return lease(file, arg);
 	case NGPOLL_IOCTL_RING_SETUP:
 		return ngpoll_ring_setup(filp, argp);
 	default:
-		return -ENOTTY;
+		return ngpoll_passthru_ioctl(file, request, argp);
 	}
 }
 
@@ -151,7 +162,7 @@ long ngpoll_ctrl_ioctl(struct file *filp, unsigned int request, unsigned long ar
 			return -EACCES;
 		return ngpoll_reset(file->ctrl, request == NVME_IOCTL_SUBSYS_RESET);
 	case NVME_IOCTL_RESCAN:
-		return capable(CAP_SYS_ADMIN) ? ngpoll_rescan(file->ctrl) : -EACCES;
+		return capable(CAP_SYS_ADMIN) ? ngpoll_rescan_with_disks(file->ctrl) : -EACCES;
 	default:
 		return -ENOTTY;
 	}

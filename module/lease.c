@@ -67,6 +67,7 @@ struct ngpoll_queue *ngpoll_lease(struct ngpoll_file *file, unsigned long flags)
 
 	if (flags & ~NGPOLL_LEASE_INTERRUPTS)
 		return ERR_PTR(-EINVAL);
+	guard(ngpoll_noio)();
 	/* A reset ends the commands that recreate a queue. */
 	do {
 		if (wait_event_killable(ctrl->changed,

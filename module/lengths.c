@@ -152,9 +152,11 @@ int __ngpoll_lengths_recheck(const struct ngpoll_cmd *cmd)
 	/*
 	 * Whatever made an unknown command acceptable was true of the old format. And a
 	 * shorter transfer is no safer: the drive could take a PRP list for a data page.
+	 * A block request's sectors would now be other blocks.
 	 */
 	if (!(format.flags & NGPOLL_FORMAT_REMOVED) &&
-	    (!need.known || (need.data && round_up(need.data, 4) != cmd->len)))
+	    (cmd->file->is_disk || !need.known ||
+	     (need.data && round_up(need.data, 4) != cmd->len)))
 		return -EINVAL;
 	return check(cmd, format, need);
 }

@@ -22,7 +22,8 @@ struct ngpoll_params ngpoll_params = {
 	.use_sgl = true,
 };
 
-struct workqueue_struct *ngpoll_watchdog_wq, *ngpoll_recovery_wq, *ngpoll_admin_wq;
+struct workqueue_struct *ngpoll_watchdog_wq, *ngpoll_recovery_wq, *ngpoll_disk_wq;
+struct workqueue_struct *ngpoll_admin_wq;
 
 static int set_in_range(const char *text, const struct kernel_param *param, unsigned int min,
 			unsigned int max)
@@ -77,12 +78,15 @@ static int __init ngpoll_init(void)
 	ngpoll_watchdog_wq = alloc_workqueue("ngpoll-watchdog", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	if (!ngpoll_watchdog_wq)
 		goto free_binding;
-	ngpoll_recovery_wq = alloc_workqueue("ngpoll-recovery", WQ_UNBOUND, 0);
+	ngpoll_recovery_wq = alloc_workqueue("ngpoll-recovery", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	if (!ngpoll_recovery_wq)
 		goto free_watchdog_wq;
+	ngpoll_disk_wq = alloc_workqueue("ngpoll-disk", WQ_UNBOUND, 0);
+	if (!ngpoll_disk_wq)
+		goto free_recovery_wq;
 	ngpoll_admin_wq = alloc_workqueue("ngpoll-admin", WQ_UNBOUND, 0);
 	if (!ngpoll_admin_wq)
-		goto free_recovery_wq;
+		goto free_disk_wq;
 	ret = ngpoll_nodes_init();
 	if (ret)
 		goto free_admin_wq;
@@ -98,6 +102,8 @@ free_nodes:
 	ngpoll_nodes_exit();
 free_admin_wq:
 	destroy_workqueue(ngpoll_admin_wq);
+free_disk_wq:
+	destroy_workqueue(ngpoll_disk_wq);
 free_recovery_wq:
 	destroy_workqueue(ngpoll_recovery_wq);
 free_watchdog_wq:
@@ -113,6 +119,7 @@ static void __exit ngpoll_exit(void)
 	ngpoll_debugfs_exit();
 	ngpoll_nodes_exit();
 	destroy_workqueue(ngpoll_admin_wq);
+	destroy_workqueue(ngpoll_disk_wq);
 	destroy_workqueue(ngpoll_recovery_wq);
 	destroy_workqueue(ngpoll_watchdog_wq);
 	ngpoll_binding_exit();

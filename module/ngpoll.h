@@ -3,20 +3,24 @@
 #ifndef NGPOLL_H
 #define NGPOLL_H
 
+#include <linux/blk-mq.h>
 #include <linux/cdev.h>
 #include <linux/device.h>
 #include <linux/mutex.h>
 #include <linux/nvme.h>
 #include <linux/pci.h>
+#include <linux/sched/mm.h>
 #include <linux/uuid.h>
 #include <linux/workqueue.h>
 
 #include "inject.h"
+#include "layout.h"
 #include "quirk_table.h"
 #include "request.h"
 
 struct ngpoll_cache;
 struct ngpoll_cmd;
+struct ngpoll_disk;
 struct ngpoll_host_memory;
 struct ngpoll_queue;
 
@@ -36,7 +40,12 @@ struct ngpoll_params {
 
 extern struct ngpoll_params ngpoll_params;
 /* Work on each of these may wait for work on those before it, so they are kept apart. */
-extern struct workqueue_struct *ngpoll_watchdog_wq, *ngpoll_recovery_wq, *ngpoll_admin_wq;
+extern struct workqueue_struct *ngpoll_watchdog_wq, *ngpoll_recovery_wq, *ngpoll_disk_wq;
+extern struct workqueue_struct *ngpoll_admin_wq;
+
+/* For code that I/O may be waiting for. Reclaim would wait for that I/O in its turn. */
+DEFINE_LOCK_GUARD_0(ngpoll_noio, _T->flags = memalloc_noio_save(), memalloc_noio_restore(_T->flags),
+		    unsigned int flags)
 
 enum ngpoll_ctrl_state {
 	NGPOLL_CTRL_NEW,	/* probe is bringing it up */
@@ -88,6 +97,19 @@ struct ngpoll_recovery {
 	unsigned long link_lost;
 };
 
+/* A controller's block devices. */
+struct ngpoll_disks {
+	struct blk_mq_tag_set tags;	/* without operations until there is a disk */
+	struct ngpoll_scatter *reserve;
+	unsigned long reserve_taken;
+
+	struct work_struct work;
+	struct list_head list;		/* the work's own; each holds its namespace */
+	unsigned long scans;		/* under the scan lock */
+	unsigned long followed;		/* how many of them the disks show */
+	bool removed;
+};
+
 /*
  * A controller outlives its binding for as long as a file is open, and so do
  * its queue structures. Only the device's resources go at removal.
@@ -129,7 +151,9 @@ struct ngpoll_ctrl {
 	struct mutex scan_lock;		/* the namespace list, and pausing or leasing queues */
 	struct list_head namespaces;
 	struct ida ns_instances;
+	struct ngpoll_dataless_limits dataless;
 	bool scanning;
+	struct ngpoll_disks disks;
 
 	struct mutex premap_lock;
 	struct list_head premapped;
@@ -164,6 +188,11 @@ union ngpoll_format {
 	u64 word;
 };
 
+static inline bool ngpoll_csi_has_blocks(u8 csi)
+{
+	return csi == NVME_CSI_NVM || csi == NVME_CSI_ZNS;
+}
+
 struct ngpoll_ns_ids {
 	u8 eui[8];
 	u8 nguid[16];
@@ -174,6 +203,7 @@ struct ngpoll_ns_info {
 	union ngpoll_format format;
 	struct ngpoll_ns_ids ids;
 	u64 blocks;
+	struct ngpoll_layout layout;
 };
 
 /* What a file lets a user without CAP_SYS_ADMIN do. An opcode needs one of these, or is closed. */
@@ -187,7 +217,10 @@ struct ngpoll_ns {
 	u8 access[256];			/* by opcode */
 
 	struct ngpoll_ns_ids ids;	/* a namespace with other ones is another namespace */
+	bool ids_are_taken;		/* another drive has the same */
 	u64 blocks;
+	struct ngpoll_layout layout;	/* under the scan lock */
+	struct ngpoll_disk *disk;	/* NULL unless its command set has blocks */
 	struct list_head node;
 	int instance;
 	struct cdev cdev;
@@ -202,7 +235,9 @@ struct ngpoll_file {
 	struct ngpoll_cache *cache;
 	u32 cache_epoch;
 	u8 access;
+	bool is_disk;			/* it stands for the block layer */
 	atomic_t backlogged;
+	struct file *claim;		/* on the namespace's block device */
 };
 
 /* Any CPU's queue is correct, so it does not matter if the task moves to another meanwhile. */
@@ -265,10 +300,19 @@ void ngpoll_debugfs_exit(void);
 void ngpoll_debugfs_add(struct ngpoll_ctrl *ctrl);
 void ngpoll_debugfs_del(struct ngpoll_ctrl *ctrl);
 
+/* disk.c */
+int ngpoll_disk_alloc(struct ngpoll_ns *ns);
+int ngpoll_disk_claim(struct ngpoll_file *file);
+void ngpoll_disks_init(struct ngpoll_ctrl *ctrl);
+void ngpoll_disks_scanned(struct ngpoll_ctrl *ctrl);
+int ngpoll_disks_await(struct ngpoll_ctrl *ctrl);
+void ngpoll_disks_remove(struct ngpoll_ctrl *ctrl);
+
 /* effects.c */
 int ngpoll_execute_admin(struct ngpoll_ctrl *ctrl, struct ngpoll_cmd *cmd);
 int ngpoll_submit_admin(struct ngpoll_ctrl *ctrl, struct ngpoll_cmd *cmd);
 int ngpoll_rescan(struct ngpoll_ctrl *ctrl);
+int ngpoll_rescan_with_disks(struct ngpoll_ctrl *ctrl);
 void ngpoll_follow_activation(struct ngpoll_ctrl *ctrl);
 
 /* events.c */
@@ -297,6 +341,7 @@ void ngpoll_io_pause(struct ngpoll_ctrl *ctrl, u8 reason, unsigned long patience
 void ngpoll_io_resume(struct ngpoll_ctrl *ctrl, u8 reason);
 
 /* ioctl.c */
+long ngpoll_passthru_ioctl(struct ngpoll_file *file, unsigned int request, void __user *argp);
 long ngpoll_ctrl_ioctl(struct file *filp, unsigned int request, unsigned long arg);
 long ngpoll_ns_ioctl(struct file *filp, unsigned int request, unsigned long arg);
 
@@ -361,6 +406,7 @@ int ngpoll_execute(struct ngpoll_queue *q, struct ngpoll_cmd *cmd);
 /* sysfs.c */
 extern const struct attribute_group *ngpoll_ctrl_groups[];
 extern const struct attribute_group *ngpoll_ns_groups[];
+extern const struct attribute_group *ngpoll_disk_groups[];
 
 /* uring.c */
 int ngpoll_uring_io(struct io_uring_cmd *ioucmd, unsigned int issue_flags);

@@ -59,6 +59,8 @@ static int release_file(struct inode *inode, struct file *filp)
 	/* The cache's sweep looks into the leased queue. */
 	ngpoll_cache_destroy(file->cache);
 	ngpoll_lease_end(file);
+	if (file->claim)
+		bdev_fput(file->claim);
 	kfree(file);
 	return 0;
 }
@@ -130,7 +132,8 @@ int ngpoll_ctrl_node_name(struct ngpoll_ctrl *ctrl)
 		x = ida_alloc_min(&instances, x, GFP_KERNEL);
 		if (x < 0)
 			return x;
-		if (!node_exists("/dev/nvme%d", x) && !node_exists("/dev/ng%dn1", x))
+		if (!node_exists("/dev/nvme%d", x) && !node_exists("/dev/ng%dn1", x) &&
+		    !node_exists("/dev/nvme%dn1", x))
 			break;
 		ida_free(&instances, x);
 	}
@@ -157,11 +160,27 @@ void ngpoll_ctrl_node_del(struct ngpoll_ctrl *ctrl)
 	withdraw(&ctrl->cdev, &ctrl->dev);
 }
 
+static int has_same_ids(struct device *dev, const void *data)
+{
+	const struct ngpoll_ns *other = dev_get_drvdata(dev), *ns = data;
+	const struct nvme_id_ctrl *ours = ns->ctrl->id, *theirs = other->ctrl->id;
+
+	/* Two controllers of one subsystem do lead to the same namespace. */
+	return !memcmp(&ns->ids, &other->ids, sizeof(ns->ids)) &&
+	       (ns->nsid != other->nsid || memcmp(ours->sn, theirs->sn, sizeof(ours->sn)));
+}
+
 /* As in the in-tree driver, Y counts the nodes from 1 and is not the namespace ID. */
 int ngpoll_ns_node_add(struct ngpoll_ns *ns)
 {
 	struct ngpoll_ctrl *ctrl = ns->ctrl;
+	struct device *twin;
 	int ret, y = 1;
+
+	/* Some models give every drive the same ones, and a link by ID would lead to any of them. */
+	twin = class_find_device(&ns_class, NULL, ns, has_same_ids);
+	ns->ids_are_taken = twin;
+	put_device(twin);
 
 	for (;; y++) {
 		y = ida_alloc_min(&ctrl->ns_instances, y, GFP_KERNEL);

@@ -13,6 +13,7 @@ static void release(struct device *dev)
 	struct ngpoll_ns *ns = container_of(dev, struct ngpoll_ns, dev);
 
 	put_device(&ns->ctrl->dev);
+	kfree(ns->disk);
 	kfree(ns);
 }
 
@@ -25,6 +26,7 @@ static void update(struct ngpoll_ns *ns, const struct ngpoll_ns_info *info, void
 		ngpoll_policy_learn(ns, buffer);
 	WRITE_ONCE(ns->format.word, info->format.word);
 	WRITE_ONCE(ns->blocks, info->blocks);
+	memcpy(&ns->layout, &info->layout, sizeof(ns->layout));
 }
 
 static int add(struct ngpoll_ctrl *ctrl, u32 nsid, const struct ngpoll_ns_info *info, void *buffer)
@@ -41,8 +43,10 @@ static int add(struct ngpoll_ctrl *ctrl, u32 nsid, const struct ngpoll_ns_info *
 	device_initialize(&ns->dev);
 	ns->dev.parent = get_device(&ctrl->dev);
 	ns->dev.release = release;
+	dev_set_drvdata(&ns->dev, ns);
 
-	ret = ngpoll_ns_node_add(ns);
+	ret = ngpoll_csi_has_blocks(ns->format.csi) ? ngpoll_disk_alloc(ns) : 0;
+	ret = ret ?: ngpoll_ns_node_add(ns);
 	if (ret)
 		put_device(&ns->dev);
 	else
@@ -141,6 +145,9 @@ static int scan_all(struct ngpoll_ctrl *ctrl, struct list_head *old)
 		return -ENOMEM;
 	if (!ngpoll_identify_effects(ctrl, NVME_CSI_NVM, buffer))
 		memcpy(ctrl->effects, buffer, sizeof(*ctrl->effects));
+	ret = ngpoll_layout_read_dataless(ctrl, buffer);
+	if (ret)
+		return ret;
 
 	while (!(ret = list_ids(ctrl, last, list))) {
 		for (i = 0; i < IDS_PER_LIST; i++) {

@@ -86,6 +86,18 @@ static bool worth_waiting(const struct ngpoll_queue *q, int err)
 	return err == -ENOMEM && !q->pauses && q->in_flight > (q->id ? 0 : 1);
 }
 
+void ngpoll_waiting_end(struct ngpoll_waiting *entry, int status, u64 result)
+{
+	struct ngpoll_request *req = entry->cmd.req;
+	ngpoll_end_fn end = entry->cmd.end;
+
+	if (!entry->embedded)
+		kfree(entry);
+	req->status = status;
+	req->result = result;
+	end(req);
+}
+
 static void leave_backlog(struct ngpoll_waiting *entry, int status)
 {
 	struct ngpoll_cmd *cmd = &entry->cmd;
@@ -94,12 +106,10 @@ static void leave_backlog(struct ngpoll_waiting *entry, int status)
 	/* The file lives only as long as the request, so this comes before the end. */
 	if (cmd->file)
 		atomic_dec(&cmd->file->backlogged);
-	if (status) {
-		cmd->req->status = status;
-		cmd->req->result = 0;
-		cmd->end(cmd->req);
-	}
-	kfree(entry);
+	if (status)
+		ngpoll_waiting_end(entry, status, 0);
+	else if (!entry->embedded)
+		kfree(entry);
 }
 
 static noinline void run_backlog(struct ngpoll_queue *q)
@@ -133,6 +143,7 @@ static noinline int join_backlog(struct ngpoll_queue *q, const struct ngpoll_cmd
 	if (!entry)
 		return -ENOMEM;
 	entry->cmd = *cmd;
+	entry->embedded = false;
 
 	flags = ngpoll_queue_lock(q);
 	if (q->state >= NGPOLL_QUEUE_CLOSED) {
@@ -177,6 +188,47 @@ int ngpoll_queue_submit(struct ngpoll_queue *q, struct ngpoll_cmd *cmd)
 	}
 	ngpoll_queue_unlock(q, flags);
 	return join_backlog(q, cmd);
+}
+
+static noinline void append_to_backlog(struct ngpoll_queue *q, struct ngpoll_waiting *entry)
+{
+	struct ngpoll_waiting *next;
+
+	for (; entry; entry = next) {
+		next = entry->next;
+		if (q->state >= NGPOLL_QUEUE_CLOSED) {
+			ngpoll_waiting_end(entry, -ENODEV, 0);
+			continue;
+		}
+		atomic_inc(&entry->cmd.file->backlogged);
+		list_add_tail(&entry->node, &q->backlog);
+		q->counters.backlogged++;
+	}
+	if (q->state < NGPOLL_QUEUE_CLOSED)
+		run_backlog(q);
+}
+
+/**
+ * ngpoll_queue_submit_chain() - Send commands that bring their own place on the backlog.
+ * @q: the queue
+ * @first: embedded entries of a file, linked by their next field; may be NULL
+ * @last: no more follow, so the device must be told
+ *
+ * Each of them ends exactly once, possibly before this returns.
+ *
+ * Context: Process context. Never sleeps.
+ */
+void ngpoll_queue_submit_chain(struct ngpoll_queue *q, struct ngpoll_waiting *first, bool last)
+{
+	unsigned long flags = ngpoll_queue_lock(q);
+
+	while (first && likely(q->state == NGPOLL_QUEUE_OPEN && q->free && !post(q, &first->cmd)))
+		first = first->next;
+	if (unlikely(first))
+		append_to_backlog(q, first);
+	else if (last)
+		ngpoll_queue_announce(q);
+	ngpoll_queue_unlock(q, flags);
 }
 
 /* Take the memory back from the device and free the slot. Returns the request that it held. */
@@ -316,11 +368,12 @@ static irqreturn_t queue_irq(int irq, void *data)
 	struct ngpoll_queue *q = data;
 	unsigned long flags = ngpoll_queue_lock(q);
 	bool ours = q->state != NGPOLL_QUEUE_DEAD && ngpoll_queue_has_completion(q);
+	struct ngpoll_request *own = ours ? reap(q, q) : NULL;
 
 	q->deaf = false;
-	if (ours)
-		ngpoll_queue_reap(q);
 	ngpoll_queue_unlock(q, flags);
+	if (own)
+		q->end_own(own);
 	return IRQ_RETVAL(ours);
 }
 

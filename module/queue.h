@@ -53,9 +53,11 @@ struct ngpoll_waiting {
 	union {
 		struct list_head node;
 		struct llist_node returned;
+		struct ngpoll_waiting *next;	/* see ngpoll_queue_submit_chain() */
 	};
 	struct ngpoll_cmd cmd;
 	struct ngpoll_request proxy;	/* stands for it on another queue */
+	bool embedded;			/* in the submitter's record, and gone with its end */
 };
 
 struct ngpoll_relay {
@@ -101,6 +103,8 @@ struct ngpoll_queue {
 	u32 __iomem *cq_doorbell;
 	struct blk_plug_cb unplug;
 	struct ngpoll_queue_counters counters;
+	/* Is given the list of an interrupt's ended requests whose poller is the queue itself. */
+	void (*end_own)(struct ngpoll_request *first);
 
 	/* The rest is cold. */
 	struct list_head backlog;
@@ -244,6 +248,7 @@ static inline struct ngpoll_slot *ngpoll_next_busy_slot(const struct ngpoll_queu
 #define NGPOLL_COMMAND_NAME_SIZE	sizeof("opcode 0x00")
 const char *ngpoll_slot_name(const struct ngpoll_slot *slot, char *name);
 
+void ngpoll_waiting_end(struct ngpoll_waiting *entry, int status, u64 result);
 void ngpoll_relay_init(struct ngpoll_queue *q);
 
 struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 depth, int vector,
@@ -255,6 +260,7 @@ void ngpoll_queue_free_rings(struct ngpoll_queue *q);
 void ngpoll_queue_free(struct ngpoll_queue *q);
 
 int ngpoll_queue_submit(struct ngpoll_queue *q, struct ngpoll_cmd *cmd);
+void ngpoll_queue_submit_chain(struct ngpoll_queue *q, struct ngpoll_waiting *first, bool last);
 struct ngpoll_request *ngpoll_queue_poll(struct ngpoll_queue *q, const void *poller);
 void ngpoll_queue_withdraw(struct ngpoll_queue *q, const struct ngpoll_file *file);
 

@@ -112,6 +112,7 @@ static void bring_up(struct work_struct *work)
 	struct ngpoll_ctrl *ctrl = container_of(work, struct ngpoll_ctrl, recovery.bring_up);
 	int ret;
 
+	guard(ngpoll_noio)();
 	guard(mutex)(&ctrl->hw_queue_lock);
 	if (enable(ctrl))
 		return;
@@ -166,6 +167,7 @@ int ngpoll_reset(struct ngpoll_ctrl *ctrl, bool subsystem)
 
 	if (subsystem && !NVME_CAP_NSSRC(ctrl->cap))
 		return -ENOTTY;
+	guard(ngpoll_noio)();
 	if (mutex_lock_killable(&ctrl->state_lock))
 		return -EINTR;
 	too_late = subsystem && ctrl->state == NGPOLL_CTRL_RESETTING;
@@ -205,6 +207,7 @@ void ngpoll_recovery_hold(struct ngpoll_ctrl *ctrl, enum ngpoll_held_for reason)
 	unsigned long patience = reason == NGPOLL_HELD_FOR_SLEEP ?
 				 READ_ONCE(ngpoll_params.io_timeout) * HZ : RESET_PATIENCE;
 
+	guard(ngpoll_noio)();
 	ngpoll_recovery_lock_settled(ctrl);
 	ngpoll_io_pause(ctrl, NGPOLL_PAUSE_DELETED, ctrl->state == NGPOLL_CTRL_LIVE ? patience : 0);
 	mutex_unlock(&ctrl->state_lock);

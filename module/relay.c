@@ -41,10 +41,7 @@ static void end_returned(struct ngpoll_queue *q)
 
 	llist_for_each_entry_safe(entry, next, first, returned) {
 		q->relay.away--;
-		entry->cmd.req->status = entry->proxy.status;
-		entry->cmd.req->result = entry->proxy.result;
-		entry->cmd.end(entry->cmd.req);
-		kfree(entry);
+		ngpoll_waiting_end(entry, entry->proxy.status, entry->proxy.result);
 	}
 }
 
@@ -54,6 +51,7 @@ static void run(struct work_struct *work)
 	struct ngpoll_waiting *entry, *next;
 	LIST_HEAD(leaving);
 
+	guard(ngpoll_noio)();
 	/* This way of taking the lock is right in either mode, so a lease may change that. */
 	spin_lock_irq(&q->lock);
 	end_returned(q);

@@ -7,9 +7,17 @@ static struct ngpoll_ctrl *to_ctrl(struct device *dev)
 	return container_of(dev, struct ngpoll_ctrl, dev);
 }
 
+/* For a character node's device, or a disk's. */
 static struct ngpoll_ns *to_ns(struct device *dev)
 {
-	return container_of(dev, struct ngpoll_ns, dev);
+	return dev_get_drvdata(dev);
+}
+
+static const struct ngpoll_ns_ids *ids_of(struct device *dev)
+{
+	static const struct ngpoll_ns_ids none;
+
+	return to_ns(dev)->ids_are_taken ? &none : &to_ns(dev)->ids;
 }
 
 #define SHOW(name, ...)										\
@@ -50,7 +58,7 @@ static DEVICE_ATTR_WO(reset_controller);
 static ssize_t rescan_controller_store(struct device *dev, struct device_attribute *attr,
 				       const char *buf, size_t count)
 {
-	return ngpoll_rescan(to_ctrl(dev)) ?: (ssize_t)count;
+	return ngpoll_rescan_with_disks(to_ctrl(dev)) ?: (ssize_t)count;
 }
 static DEVICE_ATTR_WO(rescan_controller);
 
@@ -103,13 +111,14 @@ static ssize_t wwid_show(struct device *dev, struct device_attribute *attr, char
 {
 	const struct ngpoll_ns *ns = to_ns(dev);
 	const struct nvme_id_ctrl *id = ns->ctrl->id;
+	const struct ngpoll_ns_ids *ids = ids_of(dev);
 
-	if (is_set(ns->ids.uuid))
-		return sysfs_emit(buf, "uuid.%pU\n", &ns->ids.uuid);
-	if (is_set(ns->ids.nguid))
-		return sysfs_emit(buf, "eui.%16phN\n", ns->ids.nguid);
-	if (is_set(ns->ids.eui))
-		return sysfs_emit(buf, "eui.%8phN\n", ns->ids.eui);
+	if (is_set(ids->uuid))
+		return sysfs_emit(buf, "uuid.%pU\n", &ids->uuid);
+	if (is_set(ids->nguid))
+		return sysfs_emit(buf, "eui.%16phN\n", ids->nguid);
+	if (is_set(ids->eui))
+		return sysfs_emit(buf, "eui.%8phN\n", ids->eui);
 	return sysfs_emit(buf, "nvme.%04x-%*phN-%*phN-%08x\n", le16_to_cpu(id->vid),
 			  without_padding(id->sn, sizeof(id->sn)), id->sn,
 			  without_padding(id->mn, sizeof(id->mn)), id->mn, ns->nsid);
@@ -129,7 +138,6 @@ SHOW(max_hw_sectors_kb, "%u\n", to_ns(dev)->ctrl->max_transfer >> 10);
 static struct attribute *ns_attrs[] = {
 	&dev_attr_nsid.attr,
 	&dev_attr_csi.attr,
-	&dev_attr_size.attr,
 	&dev_attr_metadata_bytes.attr,
 	&dev_attr_wwid.attr,
 	&dev_attr_uuid.attr,
@@ -140,7 +148,7 @@ static struct attribute *ns_attrs[] = {
 
 static umode_t ns_attr_mode(struct kobject *kobj, struct attribute *attr, int index)
 {
-	const struct ngpoll_ns_ids *ids = &to_ns(kobj_to_dev(kobj))->ids;
+	const struct ngpoll_ns_ids *ids = ids_of(kobj_to_dev(kobj));
 
 	if ((attr == &dev_attr_uuid.attr && !is_set(ids->uuid)) ||
 	    (attr == &dev_attr_nguid.attr && !is_set(ids->nguid)) ||
@@ -155,6 +163,16 @@ static struct attribute *geometry_attrs[] = {
 	NULL
 };
 
+/* The block layer gives a disk these itself. */
+static struct attribute *size_attrs[] = {
+	&dev_attr_size.attr,
+	NULL
+};
+
+static const struct attribute_group size_group = { .attrs = size_attrs };
 static const struct attribute_group ns_group = { .attrs = ns_attrs, .is_visible = ns_attr_mode };
 static const struct attribute_group geometry_group = { .name = "queue", .attrs = geometry_attrs };
-const struct attribute_group *ngpoll_ns_groups[] = { &ns_group, &geometry_group, NULL };
+const struct attribute_group *ngpoll_ns_groups[] = {
+	&ns_group, &size_group, &geometry_group, NULL
+};
+const struct attribute_group *ngpoll_disk_groups[] = { &ns_group, NULL };

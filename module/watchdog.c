@@ -233,6 +233,7 @@ static void watch(struct work_struct *work)
 	struct ngpoll_ctrl *ctrl = container_of(work, struct ngpoll_ctrl, watchdog.work.work);
 	bool deaf = false;
 
+	guard(ngpoll_noio)();
 	guard(mutex)(&ctrl->state_lock);
 	if (ctrl->state == NGPOLL_CTRL_DEAD)
 		return;

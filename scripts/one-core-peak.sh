@@ -159,7 +159,7 @@ prepare_drive() {
 	fi
 
 	# With multipath, the queue that does the work belongs to a hidden disk.
-	for queue in "$pci"/nvme/*/nvme*n*/queue; do
+	for queue in "$pci"/{nvme,ngpoll}/*/nvme*n*/queue; do
 		[ "$(value_of "${queue%/*}/nsid")" = "${drive[nsid]}" ] || continue
 		# A change of scheduler resets the others.
 		save "$queue"/{scheduler,nr_requests,wbt_lat_usec} "$queue"/iosched/*

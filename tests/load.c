@@ -23,6 +23,7 @@
 #define POISON		0xa5
 #define PROOF		64	/* successes that show that a path works */
 #define MAX_FAILURES	8
+#define DEAD_DISK	256	/* failures in a row: a disk has no errno that says it has gone */
 
 #define POLLED		(NGPOLL_QUEUE_POLLED | NGPOLL_QUEUE_REGISTER_BUFFER)
 
@@ -39,6 +40,8 @@ static const struct kind {
 	{ "batch", NGPOLL_ENGINE_BATCH, POLLED },
 	{ "batch-irq", NGPOLL_ENGINE_BATCH, 0 },
 	{ "vfio", NGPOLL_ENGINE_VFIO, POLLED },
+	{ "block", NGPOLL_ENGINE_LIBAIO, 0 },
+	{ "block-poll", NGPOLL_ENGINE_URING, POLLED },
 };
 
 /* Each sector of a chunk holds a version from @acknowledged to @sent. */
@@ -58,7 +61,7 @@ struct path {
 		unsigned int chunk;
 	} commands[BUFFERS];
 	bool busy[CHUNKS], gone;
-	unsigned long successes;
+	unsigned long successes, failures_in_a_row;
 	struct {
 		int status;
 		unsigned long count;
@@ -94,6 +97,8 @@ static void count_failure(struct path *p, int status)
 {
 	unsigned int i = 0;
 
+	if (++p->failures_in_a_row >= DEAD_DISK && strstr(p->kind->name, "block"))
+		status = -ENODEV;
 	while (p->failures[i].count && p->failures[i].status != status)
 		must(++i < MAX_FAILURES);
 	p->failures[i].status = status;
@@ -116,6 +121,8 @@ static void ended(struct path *p, uint64_t buffer, int status)
 	else
 		check_data(p, chunk, data);
 	p->successes += !status;
+	if (!status)
+		p->failures_in_a_row = 0;
 	p->commands[buffer].busy = false;
 	p->busy[chunk % CHUNKS] = false;
 	p->in_flight--;
@@ -213,7 +220,8 @@ static struct ngpoll_ns *set_up(struct path *p)
 		p->memory = map_memory(NULL, BUFFERS * CHUNK, POISON);
 		return NULL;
 	}
-	if (ngpoll_open(drive, p->kind->engine, NGPOLL_OPEN_WRITE, &ns, &error) ||
+	if (ngpoll_open(drive, p->kind->engine, NGPOLL_OPEN_WRITE | NGPOLL_OPEN_SHARED, &ns,
+			&error) ||
 	    ngpoll_queue_create(&ns, 1, &options, &p->queue, &error))
 		errx(EXIT_FAILURE, "%s: %s", p->kind->name, error.text);
 	p->memory = memset(ngpoll_queue_buffer(p->queue), POISON, BUFFERS * CHUNK);

@@ -14,6 +14,7 @@ from ngvm.drivers import load_script
 from ngvm.guest import Guest
 
 NODE = "/dev/ng64n1"
+DISK = "/dev/nvme64n1"
 FIRST = "0000:01:00.0"
 SECOND = "0000:02:00.0"
 PCI = f"/sys/bus/pci/devices/{FIRST}"

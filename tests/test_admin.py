@@ -27,6 +27,7 @@ MACHINE = Machine(
 )
 ATTACH = {"opcode": 0x15, "nsid": 2, "len": 4096, "fill": 0, "hex": "01000000"}
 SYSFS = "/sys/class/ngpoll/nvme64"
+TRUE_IDS = "quirks=1b36:0010:^bogus_ids"
 
 
 @pytest.mark.smoke
@@ -134,10 +135,10 @@ def test_sysfs_has_the_in_tree_drivers_attributes_with_the_same_values(guest):
     of_namespace = "nsid csi size metadata_bytes wwid queue/logical_block_size"
     seen = []
     for driver in ("nvme", "ngpoll"):
-        guest.switch(driver, "dedicated_queues=0" if driver == "ngpoll" else "")
+        guest.switch(driver, f"dedicated_queues=0 {TRUE_IDS}" if driver == "ngpoll" else "")
         drive = guest.describe(SECOND)
         controller = f"/sys/class/{driver}/{guest.controller(SECOND).removeprefix('/dev/')}"
-        node = drive["block_node"] or drive["generic_node"]
+        node = drive["block_node" if driver == "nvme" else "generic_node"]
         kind = "block" if driver == "nvme" else "ngpoll-generic"
         namespace = f"/sys/class/{kind}/{node.removeprefix('/dev/')}"
         seen.append(
@@ -147,7 +148,6 @@ def test_sysfs_has_the_in_tree_drivers_attributes_with_the_same_values(guest):
             ).splitlines()
         )
     assert seen[0] == seen[1]
-    # The in-tree driver ignores the identifiers of QEMU's drive.
     assert guest.run("cd /sys/class/ngpoll-generic/ng64n1; cat wwid uuid eui").splitlines() == [
         f"uuid.{UUID}",
         UUID,
@@ -172,7 +172,7 @@ def test_the_queue_counters_agree_with_the_device(guest):
 
 
 def test_udev_makes_stable_links_that_the_tools_take(guest):
-    guest.load()
+    guest.load(parameters=TRUE_IDS)
     guest.run(
         "cp scripts/udev/60-ngpoll.rules /etc/udev/rules.d;"
         "/usr/lib/systemd/systemd-udevd --daemon;"

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from ngvm.machine import Drive, Machine
-from rig import FIRST, NOBODY, NODE, SECOND
+from rig import DISK, FIRST, NOBODY, NODE, SECOND
 
 HOSTILE_SERIAL = "[bold]$(id) :cat:"
 MACHINE = Machine([Drive(), Drive(properties={"serial": HOSTILE_SERIAL})])
@@ -109,7 +109,7 @@ def test_every_name_of_a_drive_means_that_drive(guest, disk):
     guest.run(f"mkdir -p /dev/disk/by-id; ln -sf {disk} /dev/disk/by-id/nvme-QEMU")
     names = f"01:00.0 {FIRST} {controller} {disk} {disk.replace('nvme', 'ng')} NGPOLL0 ngpoll0"
     lines = guest.run(f"ngpoll bind {names} /dev/disk/by-id/nvme-QEMU").splitlines()
-    assert lines == [f"{FIRST} is bound to ngpoll /dev/nvme64 {NODE}"]
+    assert lines == [f"{FIRST} is bound to ngpoll /dev/nvme64 {NODE} {DISK}"]
 
 
 def test_one_bad_name_moves_no_drive(guest, disk):
@@ -137,5 +137,5 @@ def test_list_shows_drivers_nodes_and_users_and_keeps_a_drives_text_as_text(gues
     assert disk in first["nodes"]
     assert "is open in sleep" in first["users"][0]
     assert (second["driver"], second["users"]) == ("ngpoll", [])
-    assert second["nodes"] == ["/dev/nvme64", NODE]
+    assert second["nodes"] == ["/dev/nvme64", NODE, DISK]
     assert HOSTILE_SERIAL in guest.run("ngpoll list")

@@ -82,7 +82,8 @@ def test_a_drive_with_every_other_quirk_works(guest):
         load(
             guest,
             "dma_48_bits:slow_disable:old_identify:no_descriptors:bogus_ids:depth_one:zero_mqes:"
-            "single_vector:no_msi:no_generation:medium_priority:aligned_admin:no_sgl",
+            "single_vector:no_msi:no_generation:medium_priority:aligned_admin:no_sgl:"
+            "no_write_zeroes:stripe",
         )
     assert not any("nslist" in event or "descr" in event for event in probe)
     queues = [event for event in probe if "create_sq" in event]
@@ -90,6 +91,8 @@ def test_a_drive_with_every_other_quirk_works(guest):
     assert guest.read(f"{PCI}/dma_mask_bits") == "48"
     assert len(guest.run(f"ls {PCI}/msi_irqs").split()) == 1
     assert "uuid" not in guest.run("ls /sys/class/ngpoll-generic/ng64n1/")
+    limits = guest.run("cd /sys/block/nvme64n1/queue; cat write_zeroes_max_bytes chunk_sectors")
+    assert limits.split() == ["0", "1024"]
 
     with guest.trace("pci_nvme_map_*", "pci_nvme_io_cmd") as events:
         identify = {"via": "admin", "opcode": 6, "cdw10": 1, "len": 4096, "offset": 512}

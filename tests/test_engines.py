@@ -23,7 +23,7 @@ MACHINE = Machine(
 FAULTY = "03:00.0"
 ENGINES = {
     "nvme": ["uring_cmd", "uring", "libaio", "psync"],
-    "ngpoll": ["uring_cmd", "batch"],
+    "ngpoll": ["uring_cmd", "batch", "uring", "libaio"],
     "vfio-pci": ["vfio"],
 }
 PATHS = [(driver, engine) for driver, engines in ENGINES.items() for engine in engines]

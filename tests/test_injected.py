@@ -147,7 +147,8 @@ def test_files_leases_and_rings_outlive_a_reset_that_yields_fewer_queues(guest):
     with under_load(guest, INTERRUPTED):
         inject(guest, queues=3)
         guest.run(RESET)
-    with under_load(guest, INTERRUPTED, GONE, 0x8, paths=["poll", "batch", "irq"]) as outcome:
+    paths = ["block", "poll", "batch", "irq"]
+    with under_load(guest, INTERRUPTED, GONE, 0x8, paths=paths) as outcome:
         assert "no dedicated queue is left" in guest.refusal(f"ngbench --dedicated {NODE}")
         inject(guest, queues=1)
         guest.run(f"{RESET}; sleep 1; echo {FIRST} >{DRIVER}/unbind")

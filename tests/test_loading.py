@@ -10,7 +10,7 @@ from rig import FIRST, NODE, SECOND, total
 MACHINE = Machine(
     [Drive(), Drive([Namespace(properties={"nsid": 3}), Namespace(properties={"nsid": 7})])]
 )
-FIRST_NODES = {"nvme64", "ng64n1"}
+FIRST_NODES = {"nvme64", "ng64n1", "nvme64n1"}
 
 
 def intree_takes(guest, address):
@@ -29,7 +29,7 @@ def hand_over(guest, address, driver):
 
 def test_every_free_controller_and_namespace_gets_a_node(guest):
     guest.load()
-    assert guest.nodes() == FIRST_NODES | {"nvme65", "ng65n1", "ng65n2"}
+    assert guest.nodes() == FIRST_NODES | {"nvme65", "ng65n1", "ng65n2", "nvme65n1", "nvme65n2"}
     assert guest.run("nvme get-ns-id /dev/ng65n2").strip().endswith(":7")
     assert guest.attempt("nvme get-ns-id /dev/nvme65").status != 0
     assert guest.read("/sys/class/ngpoll/nvme65/serial") == "NGPOLL1"

@@ -5,16 +5,21 @@ import errno
 import struct
 from collections import Counter
 from contextlib import contextmanager
+from itertools import batched
 from types import SimpleNamespace
 
 import pytest
 
 from rig import NODE
 
-PATHS = ["ioctl", "irq", "poll", "dedicated", "dedicated-irq", "batch", "batch-irq"]
-CHUNK, CHUNKS = 4096, 256
+BLOCK_PATHS = ["block", "block-poll"]
+PATHS = [*BLOCK_PATHS, "ioctl", "irq", "poll", "dedicated", "dedicated-irq", "batch", "batch-irq"]
+CHUNK, CHUNKS, CHUNKS_PER_PATH = 4096, 320, 32
 LEDGER = "/tmp/ledger"
 INTERRUPTED, GONE = -errno.EINTR, -errno.ENODEV
+ABORTED = 0x7
+# What a block request can end with. A disk that has gone has size 0.
+BLOCK_ERRORS = {-errno.EIO, -errno.ENOSPC, -errno.EOPNOTSUPP, GONE}
 STARTS = "pci_nvme_mmio_start_success"
 
 
@@ -48,6 +53,15 @@ def check_image(image, ledger, bounded=True):
             )
 
 
+def writes_by_path(guest):
+    guest.run(f"cp {LEDGER} /run/jobs/ledger")
+    records = struct.iter_unpack("II", (guest.exchange / "ledger").read_bytes())
+    writes = Counter()
+    for path, chunks in zip(PATHS, batched(records, CHUNKS_PER_PATH), strict=False):
+        writes[path] = sum(acknowledged for acknowledged, _ in chunks)
+    return writes
+
+
 def check_afterwards(guest):
     references = "cat /sys/module/ngpoll/refcnt || echo 0"
     guest.eventually(lambda: guest.run(references) == "0\n", "the files to close")
@@ -58,8 +72,11 @@ def check_afterwards(guest):
 
 @contextmanager
 def under_load(guest, *may_fail_with, paths=PATHS, drive=NODE, fresh=True):
-    """Yield what has, after the block, the failures by path and the controller's starts."""
-    outcome = SimpleNamespace(by_path={}, failures=Counter())
+    """Yield what has, after the block, the failures by path and the controller's starts.
+
+    Where a command only has to be sent again, a block request must not fail at all.
+    """
+    outcome = SimpleNamespace(by_path={}, by_block_path={}, failures=Counter())
     if fresh:
         wipe(guest)
     job = start_load(guest, paths, drive)
@@ -72,11 +89,17 @@ def under_load(guest, *may_fail_with, paths=PATHS, drive=NODE, fresh=True):
     for line in result.stdout.splitlines()[1:]:
         path, *counts = line.split()
         outcome.by_path[path] = dict(map(int, count.split(":")) for count in counts)
-        outcome.failures.update(outcome.by_path[path])
     assert list(outcome.by_path) == paths
+    lasting = set(may_fail_with) - {INTERRUPTED, ABORTED}
+    for path in paths:
+        if path in BLOCK_PATHS:
+            failures = outcome.by_block_path[path] = outcome.by_path.pop(path)
+            assert set(failures) <= (BLOCK_ERRORS if lasting else set()), path
+        else:
+            outcome.failures.update(outcome.by_path[path])
     assert set(outcome.failures) <= set(may_fail_with), outcome.by_path
     check_afterwards(guest)
 
 
 def all_found_it_gone(outcome):
-    return all(GONE in failures for failures in outcome.by_path.values())
+    return all(GONE in failures for failures in (outcome.by_path | outcome.by_block_path).values())

@@ -97,6 +97,11 @@ struct ngpoll_uring_kick {
 #define NGPOLL_IOCTL_LEASE		_IO('N', 0xd0)
 /* Returns the descriptor of a new ring, which has a lease of its own. */
 #define NGPOLL_IOCTL_RING_SETUP		_IOWR('N', 0xd1, struct ngpoll_ring_setup)
+/*
+ * For a file that is open for writing; the argument is 0. Fails with EBUSY if the block
+ * device is mounted or held, and keeps it from being so until the file is closed.
+ */
+#define NGPOLL_IOCTL_CLAIM		_IO('N', 0xd6)
 
 /* On a ring. */
 

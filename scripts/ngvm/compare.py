@@ -44,6 +44,8 @@ CONTENDERS = (
     Contender("in-tree, libaio", "nvme", "libaio", polls=False),
     Contender("in-tree, io_uring", "nvme", "uring"),
     INTREE,
+    Contender("ngpoll, libaio", "ngpoll", "libaio", polls=False),
+    Contender("ngpoll, io_uring", "ngpoll", "uring"),
     Contender("ngpoll, io_uring_cmd", "ngpoll", "uring_cmd"),
     Contender("ngpoll, dedicated queue", "ngpoll", "uring_cmd", options="--dedicated"),
     Contender("ngpoll, batch ring", "ngpoll", "batch"),

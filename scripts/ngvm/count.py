@@ -19,7 +19,7 @@ WARM_UP_IOS = 5_000
 FIO_INTERRUPTED = 128
 TRACING = "/sys/kernel/tracing"
 
-BEST_INTREE_SETTINGS = """
+BEST_BLOCK_SETTINGS = """
 for queue in /sys/block/nvme*/queue; do
     echo 0 >$queue/iostats; echo 2 >$queue/nomerges
     echo none >$queue/scheduler; echo 0 >$queue/wbt_lat_usec
@@ -66,8 +66,8 @@ class Counter:
         with ExitStack() as stack:
             self.guest = stack.enter_context(Guest(self.machine, DEADLINE_SECONDS))
             self.guest.run(load_script(self.driver, self.machine, self.parameters))
-            if self.driver == "nvme":
-                self.guest.run(BEST_INTREE_SETTINGS)
+            if self.driver != "vfio-pci":
+                self.guest.run(BEST_BLOCK_SETTINGS)
             self._let_the_device_go_first()
             if not any(self._idle() for _ in range(15)):
                 raise GuestError("the guest does not become idle, so its counts would be wrong")

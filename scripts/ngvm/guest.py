@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """A running guest: its commands, its monitor and its health."""
 
+import os
 import re
+import signal
 import socket
 import subprocess
 import tempfile
@@ -215,6 +217,11 @@ class Guest:
     def monitor(self, *lines: str) -> None:
         for line in lines:
             self.qmp("human-monitor-command", **{"command-line": line})
+
+    def cut_power(self) -> None:
+        """Kill QEMU, which then gets no chance to finish anything."""
+        os.kill(self.qmp("query-cpus-fast")[0]["thread-id"], signal.SIGKILL)
+        self._qemu.wait()
 
     def await_end(self) -> None:
         """For a guest that has been told to power off or to reboot."""

@@ -146,6 +146,17 @@ def batch(targets: Targets) -> None:
     targets.ratio_at_most("Batch ring, 8 drives / one drive", eight, plain, 1.15)
 
 
+def block(targets: Targets) -> None:
+    commands = {"io_uring": f"{NGBENCH} --engine uring", "libaio": f"{NGBENCH} --engine libaio -p0"}
+    costs = {}
+    for driver in ("nvme", "ngpoll"):
+        with Counter(driver, DEFAULT_KERNEL) as counter:
+            costs[driver] = {name: counter.cost(command) for name, command in commands.items()}
+    for name in commands:
+        what = f"Block node, {name}: ngpoll / in-tree"
+        targets.ratio_at_most(what, costs["ngpoll"][name], costs["nvme"][name], 1)
+
+
 def fio(targets: Targets) -> None:
     engine = f"{FIO} --ioengine={BUILD}/lib/ngpoll-fio.so --ngpoll_engine"
     own = f"{FIO} --ioengine=io_uring_cmd --hipri --fixedbufs --registerfiles"
@@ -183,7 +194,7 @@ def memory(targets: Targets) -> None:
 
 
 GROUPS: dict[str, Callable[[Targets], None]] = {
-    group.__name__: group for group in (standard, cache, dedicated, batch, fio, memory)
+    group.__name__: group for group in (standard, cache, dedicated, batch, block, fio, memory)
 }
 
 

@@ -28,7 +28,7 @@ static int get_locked(const char *name, enum ngpoll_engine engine, unsigned int 
 
 	LIST_FOREACH(drive, &drives, link)
 		if (!strcmp(drive->name, name) && drive->engine == engine &&
-		    !(flags & ~drive->flags))
+		    (!flags || flags == drive->flags))
 			break;
 	if (!drive) {
 		drive = calloc(1, sizeof(*drive) + strlen(name) + 1);
@@ -58,7 +58,7 @@ int drive_get(const char *name, enum ngpoll_engine engine, unsigned int flags,
 
 	/* A job that writes may come after one that only reads, and could not open it again. */
 	if (engine == NGPOLL_ENGINE_VFIO)
-		flags |= NGPOLL_OPEN_WRITE;
+		flags = NGPOLL_OPEN_WRITE;
 	pthread_mutex_lock(&lock);
 	ret = get_locked(name, engine, flags, ns, error);
 	pthread_mutex_unlock(&lock);

@@ -88,12 +88,14 @@ static int open_drive(struct thread_data *td, const struct fio_file *f, struct n
 	const struct options *o = td->eo;
 	int ret, engine = ngpoll_engine_by_name(o->engine ?: DEFAULT_ENGINE);
 	struct ngpoll_error error;
+	unsigned int flags = 0;
 
 	if (engine < 0 || engine == NGPOLL_ENGINE_NOP)
 		return fail(td, -EINVAL,
 			    "ngpoll_engine takes batch, uring_cmd, vfio, uring, libaio, psync or auto.");
-	ret = drive_get(f->file_name, engine, td_write(td) || td_trim(td) ? NGPOLL_OPEN_WRITE : 0,
-			ns, &error);
+	if (td_write(td) || td_trim(td))
+		flags = NGPOLL_OPEN_WRITE | (td->o.allow_mounted_write ? NGPOLL_OPEN_SHARED : 0);
+	ret = drive_get(f->file_name, engine, flags, ns, &error);
 	ret = ret ?: check_geometry(td, ngpoll_info(*ns), &error);
 	return ret ? fail(td, ret, error.text) : 0;
 }

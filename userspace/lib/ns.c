@@ -75,7 +75,8 @@ int ngpoll_open(const char *drive, enum ngpoll_engine engine, unsigned int flags
 	struct ngpoll_ns *ns;
 	int ret = 0;
 
-	if (!ngpoll_engine_name(engine) || flags & ~(NGPOLL_OPEN_WRITE | NGPOLL_OPEN_BUFFERED))
+	if (!ngpoll_engine_name(engine) ||
+	    flags & ~(NGPOLL_OPEN_WRITE | NGPOLL_OPEN_BUFFERED | NGPOLL_OPEN_SHARED))
 		return ngpoll_fail(error, EINVAL,
 				   "engine %d or flags %#x are unknown to this libngpoll. Use a newer one.",
 				   engine, flags);

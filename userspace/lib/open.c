@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/nvme_ioctl.h>
+#include <ngpoll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -21,8 +22,8 @@ static int fail_no_node(const struct ngpoll_ns *ns, const char *kind, struct ngp
 
 	if (*where->generic_node)
 		return ngpoll_fail(error, ENXIO,
-				   "the %s engine needs a block node, and %s has none under the %s driver. Use the uring_cmd engine, or the in-tree driver (ngpoll unbind %s).",
-				   name, where->generic_node, where->driver, ns->info.address);
+				   "the %s engine needs a block node, and %s has none, since its command set has no blocks. Use the uring_cmd engine.",
+				   name, where->generic_node);
 	if (*where->block_node)
 		return ngpoll_fail(error, ENXIO,
 				   "the %s engine needs a whole NVMe namespace, and %s is not one. Use the uring engine, or name a /dev/ngXnY.",
@@ -33,17 +34,21 @@ static int fail_no_node(const struct ngpoll_ns *ns, const char *kind, struct ngp
 			   ns->info.address, ns->info.address);
 }
 
+/* The claim has a file of its own, because a closed ring lets go of its files only later. */
 static int claim_block_device(struct ngpoll_ns *ns, struct ngpoll_error *error)
 {
-	const char *node = ns->where.block_node;
+	const struct ngpoll_location *where = &ns->where;
+	const char *node = where->block_node;
+	bool by_ioctl = ns->info.path == where->generic_node && !strcmp(where->driver, "ngpoll");
 
-	if (!(ns->flags & NGPOLL_OPEN_WRITE) || !*ns->where.disk_dir)
+	if (!(ns->flags & NGPOLL_OPEN_WRITE) || ns->flags & NGPOLL_OPEN_SHARED || !*where->disk_dir)
 		return 0;
-	ns->claim_fd = open(node, O_RDONLY | O_EXCL | O_CLOEXEC);
-	if (ns->claim_fd >= 0)
+	ns->claim_fd = by_ioctl ? open(where->generic_node, O_RDWR | O_CLOEXEC) :
+				  open(node, O_RDONLY | O_EXCL | O_CLOEXEC);
+	if (ns->claim_fd >= 0 && (!by_ioctl || !ioctl(ns->claim_fd, NGPOLL_IOCTL_CLAIM)))
 		return 0;
 	if (errno != EBUSY)
-		return ngpoll_fail_open(error, errno, node);
+		return ngpoll_fail_open(error, errno, by_ioctl ? where->generic_node : node);
 	return ngpoll_fail(error, EBUSY,
 			   "will not write to %s: it is mounted, is swap, or is held by another device or writer. \"lsblk %s\" shows more; release it first.",
 			   node, node);

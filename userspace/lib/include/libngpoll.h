@@ -50,6 +50,7 @@ int ngpoll_engine_by_name(const char *name);
 /* Flags for ngpoll_open(). */
 #define NGPOLL_OPEN_WRITE	(1U << 0)	/* refused if the block device is in use */
 #define NGPOLL_OPEN_BUFFERED	(1U << 1)	/* use the page cache, where there is one */
+#define NGPOLL_OPEN_SHARED	(1U << 2)	/* write even so, and keep nobody else out */
 
 /* The values of info.command_set are NVMe's. */
 #define NGPOLL_SET_NVM		0

@@ -12,7 +12,7 @@ from . import ffi
 if TYPE_CHECKING:
     from .commands import Command
 
-OPEN_WRITE, OPEN_BUFFERED = 1, 2
+OPEN_WRITE, OPEN_BUFFERED, OPEN_SHARED = 1, 2, 4
 
 
 class Engine(IntEnum):
@@ -97,12 +97,14 @@ class Namespace:
         *,
         write: bool = False,
         buffered: bool = False,
+        shared: bool = False,
     ) -> None:
         name = os.fsencode(drive)
         if b"\0" in name:
             raise ValueError("a drive's name cannot hold a null character")
         handle, error = Handle(), ffi.ErrorText()
         flags = OPEN_WRITE * bool(write) | OPEN_BUFFERED * bool(buffered)
+        flags |= OPEN_SHARED * bool(shared)
         if status := ffi.call("open", name, Engine(engine), flags, byref(handle), byref(error)):
             raise ffi.failure(status, error.text)
         ffi.call_when_unused(handle, "close", handle.value)

@@ -1,0 +1,308 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The blk-mq front end. A request takes a slot from the same pool as any other command, or
+ * waits on the same backlog, so neither kind can starve the other. The queue's pause holds
+ * it through a reset and the watchdog keeps its deadline: blk-mq is never stopped or asked.
+ */
+#include <linux/bitfield.h>
+
+#include "disk.h"
+
+#define MAX_RETRIES		5
+#define RETRY_DELAY_UNIT_MS	100
+#define MAPPING_DELAY_MS	3
+
+static struct ngpoll_block_cmd *to_cmd(struct ngpoll_request *req)
+{
+	return container_of(req, struct ngpoll_block_cmd, req);
+}
+
+static void requeue(struct request *rq, unsigned int delay_ms)
+{
+	struct request_queue *queue = rq->q;
+
+	/* Once the request is on the list, another CPU may end it and so let the disk go. */
+	guard(rcu)();
+	blk_mq_requeue_request(rq, false);
+	blk_mq_delay_kick_requeue_list(queue, delay_ms);
+}
+
+static unsigned int retry_delay_ms(const struct ngpoll_ctrl *ctrl, int status)
+{
+	const __le16 delays[] = { 0, ctrl->id->crdt1, ctrl->id->crdt2, ctrl->id->crdt3 };
+
+	return le16_to_cpu(delays[FIELD_GET(NVME_STATUS_CRD, max(status, 0))]) *
+	       RETRY_DELAY_UNIT_MS;
+}
+
+static noinline void retry_or_fail(struct request *rq)
+{
+	struct ngpoll_block_cmd *bc = blk_mq_rq_to_pdu(rq);
+	struct ngpoll_ctrl *ctrl = bc->waiting.cmd.ns->ctrl;
+	int status = bc->req.status;
+	bool passing = status > 0 ? !(status & NVME_STATUS_DNR) : status == -EINTR;
+
+	/* It found no room in the IOMMU or the bounce pool, and never reached the drive. */
+	if (status == -ENOMEM && !blk_queue_dying(rq->q)) {
+		requeue(rq, MAPPING_DELAY_MS);
+		return;
+	}
+	if (passing && !blk_noretry_request(rq) && !blk_queue_dying(rq->q) &&
+	    bc->retries++ < MAX_RETRIES) {
+		requeue(rq, retry_delay_ms(ctrl, status));
+		return;
+	}
+	if (status > 0 && !(rq->rq_flags & RQF_QUIET))
+		dev_err_ratelimited(&ctrl->dev, "%s: opcode %#04x at sector %llu ended with status %#x\n",
+				    rq->q->disk->disk_name, bc->waiting.cmd.sqe.common.opcode,
+				    blk_rq_pos(rq), status);
+	blk_mq_end_request(rq, ngpoll_block_status(status));
+}
+
+static void complete_rq(struct request *rq)
+{
+	struct ngpoll_block_cmd *bc = blk_mq_rq_to_pdu(rq);
+
+	if (unlikely(bc->req.status))
+		retry_or_fail(rq);
+	else
+		blk_mq_end_request(rq, BLK_STS_OK);
+}
+
+static __always_inline struct request *conclude(struct ngpoll_block_cmd *bc)
+{
+	struct request *rq = blk_mq_rq_from_pdu(bc);
+
+	if (unlikely(bc->waiting.cmd.scatter))
+		ngpoll_block_release_data(&bc->waiting.cmd);
+	if (unlikely(req_op(rq) == REQ_OP_ZONE_APPEND) && !bc->req.status)
+		rq->__sector = ngpoll_lba_to_sector(rq->q->queuedata, bc->req.result);
+	return rq;
+}
+
+/* Somebody else reaped it, and holds the queue's lock. No request's end dispatches another. */
+static void end_one(struct ngpoll_request *req)
+{
+	blk_mq_complete_request(conclude(to_cmd(req)));
+}
+
+static __always_inline int end_list(struct ngpoll_request *req, struct io_comp_batch *batch)
+{
+	struct ngpoll_request *next;
+	int count;
+
+	for (count = 0; req; req = next, count++) {
+		struct request *rq = conclude(to_cmd(req));
+
+		next = req->next;
+		if (!blk_mq_complete_request_remote(rq) &&
+		    !blk_mq_add_to_batch(rq, batch, req->status != 0, blk_mq_end_request_batch))
+			complete_rq(rq);
+	}
+	return count;
+}
+
+static void end_interrupt(struct ngpoll_request *first)
+{
+	DEFINE_IO_COMP_BATCH(batch);
+
+	end_list(first, &batch);
+	if (batch.complete)
+		blk_mq_end_request_batch(&batch);
+}
+
+static int poll(struct blk_mq_hw_ctx *hctx, struct io_comp_batch *batch)
+{
+	struct ngpoll_queue *q = hctx->driver_data;
+
+	/* An error keeps blk-mq from spinning for a request that another poller has ended. */
+	return end_list(ngpoll_queue_poll(q, q), batch) ?: -EAGAIN;
+}
+
+static __always_inline blk_status_t prepare(struct ngpoll_queue *q, struct request *rq)
+{
+	struct ngpoll_block_cmd *bc = blk_mq_rq_to_pdu(rq);
+	struct ngpoll_disk *disk = rq->q->queuedata;
+	struct ngpoll_cmd *cmd = &bc->waiting.cmd;
+	blk_status_t status;
+
+	if (likely(!(rq->rq_flags & RQF_DONTPREP))) {
+		rq->rq_flags |= RQF_DONTPREP;
+		bc->retries = 0;
+	}
+	cmd->file = &disk->file;
+	cmd->ns = disk->file.ns;
+	cmd->poller = q;
+	status = ngpoll_block_translate(rq, cmd);
+	if (unlikely(status) && cmd->scatter)
+		ngpoll_block_release_data(cmd);
+	return status;
+}
+
+static __always_inline struct ngpoll_waiting *start(struct request *rq)
+{
+	struct ngpoll_block_cmd *bc = blk_mq_rq_to_pdu(rq);
+
+	blk_mq_start_request(rq);
+	bc->waiting.next = NULL;
+	return &bc->waiting;
+}
+
+static blk_status_t queue_rq(struct blk_mq_hw_ctx *hctx, const struct blk_mq_queue_data *data)
+{
+	blk_status_t status = prepare(hctx->driver_data, data->rq);
+
+	if (likely(!status))
+		ngpoll_queue_submit_chain(hctx->driver_data, start(data->rq), data->last);
+	return status;
+}
+
+static void commit_rqs(struct blk_mq_hw_ctx *hctx)
+{
+	ngpoll_queue_submit_chain(hctx->driver_data, NULL, true);
+}
+
+/* What stays on the list goes through queue_rq(), which can say what is wrong with it. */
+static void queue_rqs(REQUEST_LIST *list)
+{
+	struct ngpoll_waiting *first = NULL, **last = &first;
+	struct ngpoll_queue *q = NULL;
+	struct request *rq;
+
+	while ((rq = rq_list_peek(list))) {
+		struct ngpoll_queue *its = rq->mq_hctx->driver_data;
+
+		if (unlikely(its != q && first)) {
+			ngpoll_queue_submit_chain(q, first, true);
+			first = NULL;
+			last = &first;
+		}
+		q = its;
+		if (unlikely(prepare(q, rq)))
+			break;
+		*last = start(rq_list_pop(list));
+		last = &(*last)->next;
+	}
+	if (first)
+		ngpoll_queue_submit_chain(q, first, true);
+}
+
+static int init_request(struct blk_mq_tag_set *set, struct request *rq, unsigned int index,
+			INIT_REQUEST_NODE node)
+{
+	struct ngpoll_block_cmd *bc = blk_mq_rq_to_pdu(rq);
+
+	*bc = (struct ngpoll_block_cmd) {
+		.waiting = { .cmd = { .req = &bc->req, .end = end_one }, .embedded = true },
+	};
+	return 0;
+}
+
+static unsigned int nr_irq_queues(const struct ngpoll_ctrl *ctrl)
+{
+	return ctrl->nr_io_queues - ctrl->nr_poll_queues - ctrl->nr_dedicated_queues;
+}
+
+/* Polled queues are dealt out in order, so those beyond the CPUs are never used. */
+static unsigned int nr_routed_poll_queues(const struct ngpoll_ctrl *ctrl)
+{
+	return min(ctrl->nr_poll_queues, num_possible_cpus());
+}
+
+/* The contexts are the interrupt queues and then the polled ones. See io_queues.c for the IDs. */
+static struct ngpoll_queue *queue_of_context(const struct ngpoll_ctrl *ctrl, unsigned int index)
+{
+	if (index >= nr_irq_queues(ctrl))
+		return ctrl->io_queues[1 + index - nr_irq_queues(ctrl)];
+	return ctrl->io_queues[index ? index + ctrl->nr_poll_queues + ctrl->nr_dedicated_queues : 0];
+}
+
+static unsigned int context_of_queue(const struct ngpoll_ctrl *ctrl, const struct ngpoll_queue *q)
+{
+	unsigned int index = 0;
+
+	while (queue_of_context(ctrl, index) != q)
+		index++;
+	return index;
+}
+
+static int init_hctx(struct blk_mq_hw_ctx *hctx, void *ctrl, unsigned int index)
+{
+	struct ngpoll_queue *q = queue_of_context(ctrl, index);
+
+	WRITE_ONCE(q->end_own, end_interrupt);
+	hctx->driver_data = q;
+	return 0;
+}
+
+static void map_queues(struct blk_mq_tag_set *set)
+{
+	struct blk_mq_queue_map *irq = &set->map[HCTX_TYPE_DEFAULT];
+	struct blk_mq_queue_map *polled = &set->map[HCTX_TYPE_POLL];
+	const struct ngpoll_ctrl *ctrl = set->driver_data;
+	unsigned int cpu;
+
+	irq->nr_queues = nr_irq_queues(ctrl);
+	for_each_possible_cpu(cpu)
+		irq->mq_map[cpu] = context_of_queue(ctrl, ctrl->routes[cpu].irq);
+	if (!ctrl->nr_poll_queues)
+		return;
+	set->map[HCTX_TYPE_READ].nr_queues = 0;
+	polled->queue_offset = irq->nr_queues;
+	polled->nr_queues = nr_routed_poll_queues(ctrl);
+	for_each_possible_cpu(cpu)
+		polled->mq_map[cpu] = context_of_queue(ctrl, ctrl->routes[cpu].polled);
+}
+
+static const struct blk_mq_ops ops = {
+	.queue_rq = queue_rq,
+	.commit_rqs = commit_rqs,
+	.queue_rqs = queue_rqs,
+	.poll = poll,
+	.complete = complete_rq,
+	.init_hctx = init_hctx,
+	.init_request = init_request,
+	.map_queues = map_queues,
+};
+
+/* Before the first disk. */
+int ngpoll_block_start(struct ngpoll_ctrl *ctrl)
+{
+	struct blk_mq_tag_set *set = &ctrl->disks.tags;
+	int ret;
+
+	if (set->ops)
+		return 0;
+	ret = ngpoll_block_reserve(ctrl);
+	if (ret)
+		return ret;
+	*set = (struct blk_mq_tag_set) {
+		.ops = &ops,
+		.nr_maps = ctrl->nr_poll_queues ? HCTX_MAX_TYPES : 1,
+		.nr_hw_queues = nr_irq_queues(ctrl) + nr_routed_poll_queues(ctrl),
+		.queue_depth = ctrl->io_queues[0]->depth - 1,
+		.cmd_size = sizeof(struct ngpoll_block_cmd),
+		.numa_node = dev_to_node(&ctrl->pdev->dev),
+		/*
+		 * Otherwise a CPU could not go offline until its requests had ended, which those
+		 * held back for a sleep do not. The watchdog stands in for the CPU's interrupt.
+		 */
+		.flags = BLK_MQ_F_SHOULD_MERGE | BLK_MQ_F_STACKING,
+		.driver_data = ctrl,
+	};
+	ret = blk_mq_alloc_tag_set(set);
+	if (ret) {
+		set->ops = NULL;
+		ngpoll_block_unreserve(ctrl);
+	}
+	return ret;
+}
+
+/* After the last one. */
+void ngpoll_block_stop(struct ngpoll_ctrl *ctrl)
+{
+	if (!ctrl->disks.tags.ops)
+		return;
+	blk_mq_free_tag_set(&ctrl->disks.tags);
+	ngpoll_block_unreserve(ctrl);
+}

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The block device of a namespace, and what the files of the block front end share. */
+#ifndef NGPOLL_DISK_H
+#define NGPOLL_DISK_H
+
+#include <linux/blk-mq.h>
+
+#include "compat/block.h"
+#include "queue.h"
+
+#define NGPOLL_BLOCK_SEGMENTS	128
+
+/* It belongs to its namespace, and is freed with that. */
+struct ngpoll_disk {
+	struct ngpoll_ns_info info;	/* changes only while the request queue is frozen */
+	struct ngpoll_file file;
+	dev_t devt;			/* 0 unless it is registered */
+
+	/* Only the controller's disk work uses these. */
+	struct gendisk *gendisk;
+	struct ngpoll_ns_info scanned;
+	struct list_head node;
+	bool listed;			/* the last scan found its namespace */
+};
+
+/* A request's private part. */
+struct ngpoll_block_cmd {
+	struct ngpoll_waiting waiting;	/* so that a full queue never needs the allocator */
+	struct ngpoll_request req;
+	u8 retries;
+};
+
+static inline u64 ngpoll_sector_to_lba(const struct ngpoll_disk *disk, sector_t sector)
+{
+	return sector >> (disk->info.format.lba_shift - SECTOR_SHIFT);
+}
+
+static inline sector_t ngpoll_lba_to_sector(const struct ngpoll_disk *disk, u64 lba)
+{
+	return lba << (disk->info.format.lba_shift - SECTOR_SHIFT);
+}
+
+/* Is the metadata nothing but protection information, so that the drive can see to it alone? */
+static inline bool ngpoll_drive_can_protect(const struct ngpoll_ns_info *info)
+{
+	return info->layout.pi_type && info->format.metadata_size == info->format.pi_size;
+}
+
+/* block.c */
+int ngpoll_block_start(struct ngpoll_ctrl *ctrl);
+void ngpoll_block_stop(struct ngpoll_ctrl *ctrl);
+
+/* block_cmd.c */
+blk_status_t ngpoll_block_translate(struct request *rq, struct ngpoll_cmd *cmd);
+blk_status_t ngpoll_block_status(int status);
+
+/* block_data.c */
+blk_status_t ngpoll_block_take_data(struct request *rq, struct ngpoll_cmd *cmd);
+blk_status_t ngpoll_block_take_ranges(struct request *rq, struct ngpoll_cmd *cmd);
+void ngpoll_block_release_data(struct ngpoll_cmd *cmd);
+int ngpoll_block_reserve(struct ngpoll_ctrl *ctrl);
+void ngpoll_block_unreserve(struct ngpoll_ctrl *ctrl);
+
+/* limits.c */
+const char *ngpoll_disk_limits(const struct ngpoll_ctrl *ctrl, const struct ngpoll_ns_info *info,
+			       struct queue_limits *lim);
+
+/* zones.c */
+int ngpoll_report_zones(struct gendisk *gendisk, sector_t sector, unsigned int nr_zones,
+			ZONE_REPORT_PARAMETERS);
+
+#endif
