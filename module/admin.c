@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The driver's own admin commands. Each returns 0, an NVMe status or a negative errno. */
+#include <linux/delay.h>
 #include <linux/slab.h>
 
 #include "queue.h"
+
+#define FIRST_RETRY_MS	100
 
 /* @data is from kmalloc() and spans at most two pages, or is NULL. */
 static int run_admin(struct ngpoll_ctrl *ctrl, const struct nvme_command *sqe, void *data, u32 len,
@@ -31,8 +34,16 @@ int ngpoll_identify(struct ngpoll_ctrl *ctrl, u8 cns, u32 nsid, u8 csi, void *da
 		.cns = cns,
 		.csi = csi,
 	} };
+	unsigned int tries = 0;
+	int ret;
 
-	return run_admin(ctrl, &sqe, data, NVME_IDENTIFY_DATA_SIZE, NULL);
+	/* A namespace that is not ready yet must not cost a mounted file system its disk. */
+	for (;;) {
+		ret = run_admin(ctrl, &sqe, data, NVME_IDENTIFY_DATA_SIZE, NULL);
+		if (!ngpoll_may_pass(ret) || tries == NGPOLL_MAX_RETRIES)
+			return ret;
+		msleep(FIRST_RETRY_MS << tries++);
+	}
 }
 
 int ngpoll_get_log(struct ngpoll_ctrl *ctrl, u8 page, u32 nsid, u8 csi, void *data, u32 len)

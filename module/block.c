@@ -8,7 +8,6 @@
 
 #include "disk.h"
 
-#define MAX_RETRIES		5
 #define RETRY_DELAY_UNIT_MS	100
 #define MAPPING_DELAY_MS	3
 
@@ -30,9 +29,10 @@ static void requeue(struct request *rq, unsigned int delay_ms)
 static unsigned int retry_delay_ms(const struct ngpoll_ctrl *ctrl, int status)
 {
 	const __le16 delays[] = { 0, ctrl->id->crdt1, ctrl->id->crdt2, ctrl->id->crdt3 };
+	u32 units = le16_to_cpu(delays[FIELD_GET(NVME_STATUS_CRD, max(status, 0))]);
 
-	return le16_to_cpu(delays[FIELD_GET(NVME_STATUS_CRD, max(status, 0))]) *
-	       RETRY_DELAY_UNIT_MS;
+	return min_t(u32, units * RETRY_DELAY_UNIT_MS,
+		     READ_ONCE(ngpoll_params.io_timeout) * MSEC_PER_SEC);
 }
 
 static noinline void retry_or_fail(struct request *rq)
@@ -40,7 +40,7 @@ static noinline void retry_or_fail(struct request *rq)
 	struct ngpoll_block_cmd *bc = blk_mq_rq_to_pdu(rq);
 	struct ngpoll_ctrl *ctrl = bc->waiting.cmd.ns->ctrl;
 	int status = bc->req.status;
-	bool passing = status > 0 ? !(status & NVME_STATUS_DNR) : status == -EINTR;
+	bool passing = ngpoll_may_pass(status) || status == -EINTR;
 
 	/* It found no room in the IOMMU or the bounce pool, and never reached the drive. */
 	if (status == -ENOMEM && !blk_queue_dying(rq->q)) {
@@ -48,7 +48,7 @@ static noinline void retry_or_fail(struct request *rq)
 		return;
 	}
 	if (passing && !blk_noretry_request(rq) && !blk_queue_dying(rq->q) &&
-	    bc->retries++ < MAX_RETRIES) {
+	    bc->retries++ < NGPOLL_MAX_RETRIES) {
 		requeue(rq, retry_delay_ms(ctrl, status));
 		return;
 	}
@@ -214,7 +214,9 @@ static struct ngpoll_queue *queue_of_context(const struct ngpoll_ctrl *ctrl, uns
 {
 	if (index >= nr_irq_queues(ctrl))
 		return ctrl->io_queues[1 + index - nr_irq_queues(ctrl)];
-	return ctrl->io_queues[index ? index + ctrl->nr_poll_queues + ctrl->nr_dedicated_queues : 0];
+	if (!index)
+		return ctrl->io_queues[0];
+	return ctrl->io_queues[index + ctrl->nr_poll_queues + ctrl->nr_dedicated_queues];
 }
 
 static unsigned int context_of_queue(const struct ngpoll_ctrl *ctrl, const struct ngpoll_queue *q)

@@ -24,6 +24,9 @@ static noinline blk_status_t protect(const struct ngpoll_disk *disk, struct requ
 	struct blk_integrity_checks checks = { .guard = true, .reference = true };
 	u16 control = 0;
 
+	/* It was made for an earlier format, and this one would overrun its data. */
+	if (blk_integrity_rq(rq) && !(disk->info.format.flags & NGPOLL_FORMAT_SEPARATE))
+		return BLK_STS_IOERR;
 	if (blk_integrity_rq(rq))
 		checks = blk_rq_integrity_checks(rq);
 	else if (ngpoll_drive_can_protect(&disk->info))
@@ -62,8 +65,10 @@ static blk_status_t transfer(const struct ngpoll_disk *disk, struct request *rq,
 
 	set_blocks(disk, rq, sqe, opcode);
 	if (unlikely(flags & (REQ_FUA | REQ_FAILFAST_DEV | REQ_RAHEAD))) {
-		sqe->control = cpu_to_le16((flags & REQ_FUA ? NVME_RW_FUA : 0) |
-					   (flags & (REQ_FAILFAST_DEV | REQ_RAHEAD) ? NVME_RW_LR : 0));
+		if (flags & REQ_FUA)
+			sqe->control |= cpu_to_le16(NVME_RW_FUA);
+		if (flags & (REQ_FAILFAST_DEV | REQ_RAHEAD))
+			sqe->control |= cpu_to_le16(NVME_RW_LR);
 		sqe->dsmgmt = cpu_to_le32(flags & REQ_RAHEAD ? NVME_RW_DSM_FREQ_PREFETCH : 0);
 	}
 	if (unlikely(disk->info.format.metadata_size)) {
@@ -160,7 +165,8 @@ static const struct {
 	{ NVME_SC_BAD_ATTRIBUTES, NVME_SC_BAD_ATTRIBUTES, BLK_STS_NOTSUPP },
 	{ NVME_SC_INVALID_PI, NVME_SC_INVALID_PI, BLK_STS_PROTECTION },
 	{ NVME_SC_READ_ONLY, NVME_SC_READ_ONLY, BLK_STS_MEDIUM },
-	{ NVME_SC_ZONE_TOO_MANY_ACTIVE, NVME_SC_ZONE_TOO_MANY_ACTIVE, BLK_STS_ZONE_ACTIVE_RESOURCE },
+	{ NVME_SC_ZONE_TOO_MANY_ACTIVE, NVME_SC_ZONE_TOO_MANY_ACTIVE,
+	  BLK_STS_ZONE_ACTIVE_RESOURCE },
 	{ NVME_SC_ZONE_TOO_MANY_OPEN, NVME_SC_ZONE_TOO_MANY_OPEN, BLK_STS_ZONE_OPEN_RESOURCE },
 	{ NVME_SC_WRITE_FAULT, NVME_SC_READ_ERROR, BLK_STS_MEDIUM },
 	{ NVME_SC_GUARD_CHECK, NVME_SC_REFTAG_CHECK, BLK_STS_PROTECTION },

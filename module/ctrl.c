@@ -196,7 +196,7 @@ struct ngpoll_ctrl *ngpoll_ctrl_alloc(struct pci_dev *pdev, void __iomem *bar, u
 	ngpoll_recovery_init(ctrl);
 	ngpoll_watchdog_init(ctrl);
 	ngpoll_events_init(ctrl);
-	ngpoll_disks_init(ctrl);
+	ngpoll_publish_init(ctrl);
 	device_initialize(&ctrl->dev);
 	ctrl->dev.parent = &pdev->dev;
 	ctrl->dev.release = release;

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * The block nodes, /dev/nvmeXnY. Adding, changing and deleting one all wait for I/O, which
- * a scan holds back. So a scan only leaves word, and a work item makes the disks follow.
- */
+/* The block nodes, /dev/nvmeXnY. */
 #include <linux/hdreg.h>
 #include <linux/module.h>
 #include <linux/slab.h>
@@ -33,7 +30,8 @@ static int disk_ioctl(struct block_device *bdev, blk_mode_t mode, unsigned int r
 
 	/* A command can name any block, so a partition's permissions open none. */
 	if (!bdev_is_partition(bdev))
-		file.access = NGPOLL_ACCESS_READ | (mode & BLK_OPEN_WRITE ? NGPOLL_ACCESS_WRITE : 0);
+		file.access = NGPOLL_ACCESS_READ |
+			      (mode & BLK_OPEN_WRITE ? NGPOLL_ACCESS_WRITE : 0);
 	return ngpoll_passthru_ioctl(&file, request, (void __user *)arg);
 }
 
@@ -122,48 +120,24 @@ static int add(struct ngpoll_disk *disk)
 }
 
 /* Unless the namespace is @gone, this has a mounted file system write its data back. */
-static void remove(struct ngpoll_disk *disk, bool gone)
+void ngpoll_disk_remove(struct ngpoll_disk *disk, bool gone)
 {
-	list_del(&disk->node);
 	WRITE_ONCE(disk->devt, 0);
-	if (disk->gendisk) {
-		if (gone)
-			blk_mark_disk_dead(disk->gendisk);
-		del_gendisk(disk->gendisk);
-		put_disk(disk->gendisk);
-	}
-	put_device(&disk->file.ns->dev);
+	if (!disk->gendisk)
+		return;
+	if (gone)
+		blk_mark_disk_dead(disk->gendisk);
+	/* Those that wait out a retry delay would hold the deletion up. */
+	blk_mq_kick_requeue_list(disk->gendisk->queue);
+	del_gendisk(disk->gendisk);
+	put_disk(disk->gendisk);
 }
 
-static void follow(struct ngpoll_disk *disk)
+/* The caller holds the scan lock. */
+void ngpoll_disk_take_note(struct ngpoll_disk *disk)
 {
-	const struct ngpoll_ns_info *info = &disk->scanned;
-	int ret;
+	const struct ngpoll_ns *ns = disk->file.ns;
 
-	/* Its I/O fails for now, and a later scan may bring it back as it was. */
-	if (info->format.flags & NGPOLL_FORMAT_REMOVED)
-		return;
-	if (disk->gendisk) {
-		/* A format or a sanitize moves the write pointers, and may change nothing else. */
-		if (is_zoned(info) || memcmp(info, &disk->info, sizeof(*info)))
-			configure(disk);
-		return;
-	}
-	ret = add(disk);
-	if (ret)
-		dev_warn(&disk->file.ctrl->dev, "%s gets no block device (%pe); try \"nvme ns-rescan\"\n",
-			 dev_name(&disk->file.ns->dev), ERR_PTR(ret));
-}
-
-static void take_note(struct ngpoll_ns *ns)
-{
-	struct ngpoll_disk *disk = ns->disk;
-
-	if (list_empty(&disk->node)) {
-		list_add_tail(&disk->node, &ns->ctrl->disks.list);
-		get_device(&ns->dev);
-	}
-	disk->listed = true;
 	disk->scanned.format = ns->format;
 	disk->scanned.blocks = ns->blocks;
 	memcpy(&disk->scanned.layout, &ns->layout, sizeof(ns->layout));
@@ -172,34 +146,21 @@ static void take_note(struct ngpoll_ns *ns)
 					  !ns->access[nvme_cmd_zone_append];
 }
 
-static void follow_scan(struct work_struct *work)
+/* Add or change the disk, as the last note says. */
+int ngpoll_disk_follow(struct ngpoll_disk *disk)
 {
-	struct ngpoll_ctrl *ctrl = container_of(work, struct ngpoll_ctrl, disks.work);
-	struct ngpoll_disks *disks = &ctrl->disks;
-	struct ngpoll_disk *disk, *next;
-	struct ngpoll_ns *ns;
-	unsigned long scans;
+	const struct ngpoll_ns_info *info = &disk->scanned;
 
-	list_for_each_entry(disk, &disks->list, node)
-		disk->listed = false;
-	/* No signal reaches a worker. A long format must not count as a hung task. */
-	if (mutex_lock_killable(&ctrl->scan_lock))
-		return;
-	scans = disks->scans;
-	list_for_each_entry(ns, &ctrl->namespaces, node)
-		if (ns->disk)
-			take_note(ns);
-	mutex_unlock(&ctrl->scan_lock);
-
-	/* These first, since a new namespace may have been given the name of one. */
-	list_for_each_entry_safe(disk, next, &disks->list, node)
-		if (!disk->listed)
-			remove(disk, true);
-	list_for_each_entry(disk, &disks->list, node)
-		if (!ngpoll_ctrl_is_ending(ctrl))
-			follow(disk);
-	WRITE_ONCE(disks->followed, scans);
-	wake_up_all(&ctrl->changed);
+	/* Its I/O fails for now, and a later scan may bring it back as it was. */
+	if (info->format.flags & NGPOLL_FORMAT_REMOVED)
+		return 0;
+	if (!disk->gendisk)
+		return add(disk);
+	/* Zones that could not be read get another try. */
+	if (memcmp(info, &disk->info, sizeof(*info)) ||
+	    (is_zoned(info) && !get_capacity(disk->gendisk)))
+		configure(disk);
+	return 0;
 }
 
 /* For a new namespace of a block command set. */
@@ -209,7 +170,6 @@ int ngpoll_disk_alloc(struct ngpoll_ns *ns)
 	if (!ns->disk)
 		return -ENOMEM;
 	ns->disk->file = (struct ngpoll_file) { .ctrl = ns->ctrl, .ns = ns, .is_disk = true };
-	INIT_LIST_HEAD(&ns->disk->node);
 	return 0;
 }
 
@@ -225,7 +185,7 @@ int ngpoll_disk_claim(struct ngpoll_file *file)
 
 	if (!(file->access & NGPOLL_ACCESS_WRITE))
 		return -EBADF;
-	if (ngpoll_disks_await(file->ctrl))
+	if (ngpoll_publish_await(file->ctrl))
 		return -EINTR;
 	devt = disk ? READ_ONCE(disk->devt) : 0;
 	if (!devt)
@@ -241,40 +201,4 @@ int ngpoll_disk_claim(struct ngpoll_file *file)
 	if (cmpxchg(&file->claim, NULL, claim))
 		bdev_fput(claim);
 	return 0;
-}
-
-void ngpoll_disks_init(struct ngpoll_ctrl *ctrl)
-{
-	INIT_LIST_HEAD(&ctrl->disks.list);
-	INIT_WORK(&ctrl->disks.work, follow_scan);
-}
-
-void ngpoll_disks_scanned(struct ngpoll_ctrl *ctrl)
-{
-	lockdep_assert_held(&ctrl->scan_lock);
-	WRITE_ONCE(ctrl->disks.scans, ctrl->disks.scans + 1);
-	queue_work(ngpoll_disk_wq, &ctrl->disks.work);
-}
-
-/* Wait until the disks show the scans so far. Whoever holds I/O back must not call this. */
-int ngpoll_disks_await(struct ngpoll_ctrl *ctrl)
-{
-	struct ngpoll_disks *disks = &ctrl->disks;
-	unsigned long scans = READ_ONCE(disks->scans);
-
-	return wait_event_killable(ctrl->changed, READ_ONCE(disks->removed) ||
-				   (long)(READ_ONCE(disks->followed) - scans) >= 0);
-}
-
-/* The controller is either still running or dead, so that every request ends. */
-void ngpoll_disks_remove(struct ngpoll_ctrl *ctrl)
-{
-	struct ngpoll_disk *disk, *next;
-
-	disable_work_sync(&ctrl->disks.work);
-	WRITE_ONCE(ctrl->disks.removed, true);
-	wake_up_all(&ctrl->changed);
-	list_for_each_entry_safe(disk, next, &ctrl->disks.list, node)
-		remove(disk, ngpoll_ctrl_is_ending(ctrl));
-	ngpoll_block_stop(ctrl);
 }

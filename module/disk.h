@@ -16,11 +16,9 @@ struct ngpoll_disk {
 	struct ngpoll_file file;
 	dev_t devt;			/* 0 unless it is registered */
 
-	/* Only the controller's disk work uses these. */
+	/* Only the controller's publisher uses these. */
 	struct gendisk *gendisk;
 	struct ngpoll_ns_info scanned;
-	struct list_head node;
-	bool listed;			/* the last scan found its namespace */
 };
 
 /* A request's private part. */
@@ -60,6 +58,11 @@ blk_status_t ngpoll_block_take_ranges(struct request *rq, struct ngpoll_cmd *cmd
 void ngpoll_block_release_data(struct ngpoll_cmd *cmd);
 int ngpoll_block_reserve(struct ngpoll_ctrl *ctrl);
 void ngpoll_block_unreserve(struct ngpoll_ctrl *ctrl);
+
+/* disk.c */
+void ngpoll_disk_take_note(struct ngpoll_disk *disk);
+int ngpoll_disk_follow(struct ngpoll_disk *disk);
+void ngpoll_disk_remove(struct ngpoll_disk *disk, bool gone);
 
 /* limits.c */
 const char *ngpoll_disk_limits(const struct ngpoll_ctrl *ctrl, const struct ngpoll_ns_info *info,

@@ -62,7 +62,7 @@ static int pause_io(struct ngpoll_ctrl *ctrl)
 static void scan_and_resume(struct ngpoll_ctrl *ctrl)
 {
 	ngpoll_ns_scan(ctrl);
-	ngpoll_disks_scanned(ctrl);
+	ngpoll_publish_scan(ctrl);
 	ngpoll_io_resume(ctrl, NGPOLL_PAUSE_SCAN);
 	mutex_unlock(&ctrl->scan_lock);
 }
@@ -77,9 +77,9 @@ int ngpoll_rescan(struct ngpoll_ctrl *ctrl)
 }
 
 /* Whoever asks for a scan expects to find its nodes afterwards. */
-int ngpoll_rescan_with_disks(struct ngpoll_ctrl *ctrl)
+int ngpoll_rescan_and_publish(struct ngpoll_ctrl *ctrl)
 {
-	return ngpoll_rescan(ctrl) ?: ngpoll_disks_await(ctrl);
+	return ngpoll_rescan(ctrl) ?: ngpoll_publish_await(ctrl);
 }
 
 static bool is_activating(struct ngpoll_ctrl *ctrl)
@@ -132,7 +132,7 @@ int ngpoll_execute_admin(struct ngpoll_ctrl *ctrl, struct ngpoll_cmd *cmd)
 	if (!ret && activates_firmware_now(&cmd->sqe.common))
 		meet_new_firmware(ctrl);
 	scan_and_resume(ctrl);
-	ngpoll_disks_await(ctrl);
+	ngpoll_publish_await(ctrl);
 	return ret;
 }
 

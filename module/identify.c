@@ -127,7 +127,8 @@ static int read_protection(struct ngpoll_ctrl *ctrl, u32 nsid, unsigned int lbaf
 	if (guard != NVME_NVM_NS_16B_GUARD)
 		info->format.pi_size = LONG_PI_SIZE;
 	/* The block layer knows no storage tag, and only two of the checksums. */
-	if (nvme_elbaf_sts(elbaf) || (guard != NVME_NVM_NS_16B_GUARD && guard != NVME_NVM_NS_64B_GUARD))
+	if (nvme_elbaf_sts(elbaf) ||
+	    (guard != NVME_NVM_NS_16B_GUARD && guard != NVME_NVM_NS_64B_GUARD))
 		info->layout.pi_type = 0;
 	return 0;
 }

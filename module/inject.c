@@ -23,6 +23,7 @@ COUNT(unknown);
 COUNT(fatal);
 COUNT(never_ready);
 COUNT(never_stops);
+COUNT(not_ready);
 SETTING(on_admin);
 SETTING(late_ms);
 SETTING(queues);
@@ -166,8 +167,11 @@ int ngpoll_inject_reply(const struct nvme_command *sqe, int status, u64 *result,
 		id->hmpre = cpu_to_le32(host_memory);
 		id->hmmin = cpu_to_le32(host_memory / 2);
 	}
-	if (opcode == nvme_admin_identify && cdw10 == NVME_ID_CNS_NS)
+	if (opcode == nvme_admin_identify && cdw10 == NVME_ID_CNS_NS) {
+		if (take(&not_ready))
+			return NVME_SC_NS_NOT_READY;
 		alter_namespace((void *)data);
+	}
 	if (READ_ONCE(lies))
 		tell_lies(data, len, cdw10);
 	return status;

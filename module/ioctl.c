@@ -162,7 +162,7 @@ long ngpoll_ctrl_ioctl(struct file *filp, unsigned int request, unsigned long ar
 			return -EACCES;
 		return ngpoll_reset(file->ctrl, request == NVME_IOCTL_SUBSYS_RESET);
 	case NVME_IOCTL_RESCAN:
-		return capable(CAP_SYS_ADMIN) ? ngpoll_rescan_with_disks(file->ctrl) : -EACCES;
+		return capable(CAP_SYS_ADMIN) ? ngpoll_rescan_and_publish(file->ctrl) : -EACCES;
 	default:
 		return -ENOTTY;
 	}

@@ -6,6 +6,12 @@
 #define READS_AS_ZEROES		1
 #define ZEROES_TAKE_DEAC	BIT(3)
 
+/* A page that the drive will never give is no failure. */
+static int failure_of(int status)
+{
+	return ngpoll_may_pass(status) ? -EIO : min(status, 0);
+}
+
 /* Once for each scan. A controller that will never give the page has no such limits. */
 int ngpoll_layout_read_dataless(struct ngpoll_ctrl *ctrl, void *buffer)
 {
@@ -51,7 +57,8 @@ void ngpoll_layout_take(const struct ngpoll_ctrl *ctrl, const struct nvme_id_ns 
 				!ngpoll_has_quirk(ctrl, NO_WRITE_ZEROES);
 	layout->zeroes_may_deallocate = (id->dlfeat & DEALLOCATED_READS_AS) == READS_AS_ZEROES &&
 					id->dlfeat & ZEROES_TAKE_DEAC;
-	layout->pi_type = id->lbaf[nvme_lbaf_index(id->flbas)].ms ? id->dps & NVME_NS_DPS_PI_MASK : 0;
+	if (id->lbaf[nvme_lbaf_index(id->flbas)].ms)
+		layout->pi_type = id->dps & NVME_NS_DPS_PI_MASK;
 	layout->pi_first = id->dps & NVME_NS_DPS_PI_FIRST;
 }
 
@@ -65,13 +72,13 @@ int ngpoll_layout_read_zones(struct ngpoll_ctrl *ctrl, u32 nsid, unsigned int lb
 
 	ret = ngpoll_identify(ctrl, NVME_ID_CNS_CS_CTRL, 0, NVME_CSI_ZNS, buffer);
 	if (ret)
-		return min(ret, 0);
+		return failure_of(ret);
 	layout->append_order = controller->zasl;
 
 	ret = ngpoll_identify(ctrl, NVME_ID_CNS_CS_NS, nsid, NVME_CSI_ZNS, buffer);
 	/* The block layer cannot follow zones that change their capacity or close by themselves. */
 	if (ret || id->zoc)
-		return min(ret, 0);
+		return failure_of(ret);
 	layout->zone_size = le64_to_cpu(id->lbafe[lbaf].zsze);
 	/* These count from 0, and all ones is no limit. */
 	layout->open_zones = le32_to_cpu(id->mor) + 1;

@@ -93,7 +93,8 @@ static const char *set_integrity(const struct ngpoll_ns_info *info, struct blk_i
 	/* Type 3 does not check the reference tag, which leaves that to the application too. */
 	bi->tag_size = sizeof(u16);
 	if (layout->pi_type == NVME_NS_DPS_PI_TYPE3)
-		bi->tag_size += is_short ? sizeof(u32) : sizeof_field(struct crc64_pi_tuple, ref_tag);
+		bi->tag_size += is_short ? sizeof(u32) :
+					   sizeof_field(struct crc64_pi_tuple, ref_tag);
 	else
 		bi->flags |= BLK_INTEGRITY_REF_TAG;
 	return NULL;

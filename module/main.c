@@ -22,7 +22,7 @@ struct ngpoll_params ngpoll_params = {
 	.use_sgl = true,
 };
 
-struct workqueue_struct *ngpoll_watchdog_wq, *ngpoll_recovery_wq, *ngpoll_disk_wq;
+struct workqueue_struct *ngpoll_watchdog_wq, *ngpoll_recovery_wq, *ngpoll_publish_wq;
 struct workqueue_struct *ngpoll_admin_wq;
 
 static int set_in_range(const char *text, const struct kernel_param *param, unsigned int min,
@@ -81,8 +81,8 @@ static int __init ngpoll_init(void)
 	ngpoll_recovery_wq = alloc_workqueue("ngpoll-recovery", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	if (!ngpoll_recovery_wq)
 		goto free_watchdog_wq;
-	ngpoll_disk_wq = alloc_workqueue("ngpoll-disk", WQ_UNBOUND, 0);
-	if (!ngpoll_disk_wq)
+	ngpoll_publish_wq = alloc_workqueue("ngpoll-publish", WQ_UNBOUND, 0);
+	if (!ngpoll_publish_wq)
 		goto free_recovery_wq;
 	ngpoll_admin_wq = alloc_workqueue("ngpoll-admin", WQ_UNBOUND, 0);
 	if (!ngpoll_admin_wq)
@@ -103,7 +103,7 @@ free_nodes:
 free_admin_wq:
 	destroy_workqueue(ngpoll_admin_wq);
 free_disk_wq:
-	destroy_workqueue(ngpoll_disk_wq);
+	destroy_workqueue(ngpoll_publish_wq);
 free_recovery_wq:
 	destroy_workqueue(ngpoll_recovery_wq);
 free_watchdog_wq:
@@ -119,7 +119,7 @@ static void __exit ngpoll_exit(void)
 	ngpoll_debugfs_exit();
 	ngpoll_nodes_exit();
 	destroy_workqueue(ngpoll_admin_wq);
-	destroy_workqueue(ngpoll_disk_wq);
+	destroy_workqueue(ngpoll_publish_wq);
 	destroy_workqueue(ngpoll_recovery_wq);
 	destroy_workqueue(ngpoll_watchdog_wq);
 	ngpoll_binding_exit();

@@ -40,7 +40,7 @@ struct ngpoll_params {
 
 extern struct ngpoll_params ngpoll_params;
 /* Work on each of these may wait for work on those before it, so they are kept apart. */
-extern struct workqueue_struct *ngpoll_watchdog_wq, *ngpoll_recovery_wq, *ngpoll_disk_wq;
+extern struct workqueue_struct *ngpoll_watchdog_wq, *ngpoll_recovery_wq, *ngpoll_publish_wq;
 extern struct workqueue_struct *ngpoll_admin_wq;
 
 /* For code that I/O may be waiting for. Reclaim would wait for that I/O in its turn. */
@@ -97,17 +97,19 @@ struct ngpoll_recovery {
 	unsigned long link_lost;
 };
 
-/* A controller's block devices. */
+/* What a controller's block devices share. */
 struct ngpoll_disks {
 	struct blk_mq_tag_set tags;	/* without operations until there is a disk */
 	struct ngpoll_scatter *reserve;
 	unsigned long reserve_taken;
+};
 
+struct ngpoll_publisher {
 	struct work_struct work;
-	struct list_head list;		/* the work's own; each holds its namespace */
+	struct list_head namespaces;	/* the work's own, with a reference on each */
 	unsigned long scans;		/* under the scan lock */
-	unsigned long followed;		/* how many of them the disks show */
-	bool removed;
+	unsigned long followed;		/* how many of them the nodes show */
+	bool stopped;
 };
 
 /*
@@ -153,6 +155,7 @@ struct ngpoll_ctrl {
 	struct ida ns_instances;
 	struct ngpoll_dataless_limits dataless;
 	bool scanning;
+	struct ngpoll_publisher publisher;
 	struct ngpoll_disks disks;
 
 	struct mutex premap_lock;
@@ -166,6 +169,14 @@ struct ngpoll_ctrl {
 static inline bool ngpoll_ctrl_is_ending(const struct ngpoll_ctrl *ctrl)
 {
 	return READ_ONCE(ctrl->state) >= NGPOLL_CTRL_DELETING;
+}
+
+#define NGPOLL_MAX_RETRIES	5
+
+/* Is it a failure of the drive's that another try may not meet? */
+static inline bool ngpoll_may_pass(int status)
+{
+	return status > 0 && !(status & NVME_STATUS_DNR);
 }
 
 #define NGPOLL_FORMAT_BLOCKS	BIT(0)	/* a block command set, with a usable LBA format */
@@ -222,6 +233,10 @@ struct ngpoll_ns {
 	struct ngpoll_layout layout;	/* under the scan lock */
 	struct ngpoll_disk *disk;	/* NULL unless its command set has blocks */
 	struct list_head node;
+
+	/* Only the publisher uses these. */
+	struct list_head published;
+	bool listed;			/* the last scan found it */
 	int instance;
 	struct cdev cdev;
 	struct device dev;
@@ -303,16 +318,18 @@ void ngpoll_debugfs_del(struct ngpoll_ctrl *ctrl);
 /* disk.c */
 int ngpoll_disk_alloc(struct ngpoll_ns *ns);
 int ngpoll_disk_claim(struct ngpoll_file *file);
-void ngpoll_disks_init(struct ngpoll_ctrl *ctrl);
-void ngpoll_disks_scanned(struct ngpoll_ctrl *ctrl);
-int ngpoll_disks_await(struct ngpoll_ctrl *ctrl);
-void ngpoll_disks_remove(struct ngpoll_ctrl *ctrl);
+
+/* publish.c */
+void ngpoll_publish_init(struct ngpoll_ctrl *ctrl);
+void ngpoll_publish_scan(struct ngpoll_ctrl *ctrl);
+int ngpoll_publish_await(struct ngpoll_ctrl *ctrl);
+void ngpoll_publish_stop(struct ngpoll_ctrl *ctrl);
 
 /* effects.c */
 int ngpoll_execute_admin(struct ngpoll_ctrl *ctrl, struct ngpoll_cmd *cmd);
 int ngpoll_submit_admin(struct ngpoll_ctrl *ctrl, struct ngpoll_cmd *cmd);
 int ngpoll_rescan(struct ngpoll_ctrl *ctrl);
-int ngpoll_rescan_with_disks(struct ngpoll_ctrl *ctrl);
+int ngpoll_rescan_and_publish(struct ngpoll_ctrl *ctrl);
 void ngpoll_follow_activation(struct ngpoll_ctrl *ctrl);
 
 /* events.c */

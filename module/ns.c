@@ -39,6 +39,7 @@ static int add(struct ngpoll_ctrl *ctrl, u32 nsid, const struct ngpoll_ns_info *
 	ns->ctrl = ctrl;
 	ns->nsid = nsid;
 	ns->ids = info->ids;
+	INIT_LIST_HEAD(&ns->published);
 	update(ns, info, buffer);
 	device_initialize(&ns->dev);
 	ns->dev.parent = get_device(&ctrl->dev);
@@ -46,7 +47,6 @@ static int add(struct ngpoll_ctrl *ctrl, u32 nsid, const struct ngpoll_ns_info *
 	dev_set_drvdata(&ns->dev, ns);
 
 	ret = ngpoll_csi_has_blocks(ns->format.csi) ? ngpoll_disk_alloc(ns) : 0;
-	ret = ret ?: ngpoll_ns_node_add(ns);
 	if (ret)
 		put_device(&ns->dev);
 	else
@@ -66,7 +66,6 @@ static void remove(struct ngpoll_ns *ns)
 {
 	refuse_io(ns);
 	list_del(&ns->node);
-	ngpoll_ns_node_del(ns);
 	put_device(&ns->dev);
 }
 

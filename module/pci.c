@@ -65,7 +65,7 @@ static int probe(struct pci_dev *pdev, const struct pci_device_id *id)
 		 ctrl->nr_io_queues - ctrl->nr_poll_queues - ctrl->nr_dedicated_queues,
 		 ctrl->nr_poll_queues, ctrl->nr_dedicated_queues, ctrl->max_transfer >> 10);
 	ngpoll_debugfs_add(ctrl);
-	ngpoll_rescan_with_disks(ctrl);
+	ngpoll_rescan_and_publish(ctrl);
 	scoped_guard(mutex, &ctrl->state_lock)
 		ngpoll_events_start(ctrl);
 	return 0;
@@ -85,7 +85,7 @@ static void remove(struct pci_dev *pdev)
 	/* Deleting a disk waits for its requests, which a drive that has gone would never end. */
 	if (!pci_device_is_present(pdev))
 		ngpoll_ctrl_shut_down(ctrl);
-	ngpoll_disks_remove(ctrl);
+	ngpoll_publish_stop(ctrl);
 	ngpoll_ctrl_stop(ctrl);
 	ngpoll_debugfs_del(ctrl);
 	ngpoll_ns_remove_all(ctrl);

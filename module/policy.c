@@ -55,11 +55,11 @@ static bool io_is_open_to_user(const struct ngpoll_cmd *cmd)
 }
 
 /* The Identify pages that a program needs to form I/O commands. */
-static bool admin_is_open_to_user(const struct nvme_command *sqe)
+static bool admin_is_open_to_user(const struct ngpoll_cmd *cmd)
 {
-	u8 cns = sqe->identify.cns;
+	u8 cns = cmd->sqe.identify.cns;
 
-	return sqe->common.opcode == nvme_admin_identify &&
+	return cmd->file->access && cmd->sqe.common.opcode == nvme_admin_identify &&
 	       (cns == NVME_ID_CNS_NS || cns == NVME_ID_CNS_CTRL || cns == NVME_ID_CNS_CS_NS ||
 		cns == NVME_ID_CNS_CS_CTRL || cns == NVME_ID_CNS_NS_CS_INDEP);
 }
@@ -122,7 +122,7 @@ int ngpoll_policy_check(struct ngpoll_cmd *cmd)
 		return -EACCES;
 
 	if (!ngpoll_is_admin_opener(cmd->file) &&
-	    !(ns ? io_is_open_to_user(cmd) : admin_is_open_to_user(&cmd->sqe)) &&
+	    !(ns ? io_is_open_to_user(cmd) : admin_is_open_to_user(cmd)) &&
 	    !capable(CAP_SYS_ADMIN))
 		return -EACCES;
 	if (cmd->len > limit || cmd->metadata_len > limit)

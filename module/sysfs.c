@@ -58,7 +58,7 @@ static DEVICE_ATTR_WO(reset_controller);
 static ssize_t rescan_controller_store(struct device *dev, struct device_attribute *attr,
 				       const char *buf, size_t count)
 {
-	return ngpoll_rescan_with_disks(to_ctrl(dev)) ?: (ssize_t)count;
+	return ngpoll_rescan_and_publish(to_ctrl(dev)) ?: (ssize_t)count;
 }
 static DEVICE_ATTR_WO(rescan_controller);
 

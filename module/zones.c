@@ -8,7 +8,6 @@
 #define REPORT_SIZE	(2 * NGPOLL_PAGE_SIZE)
 #define ZONE_TYPE	GENMASK(3, 0)
 #define ZONE_STATE_SHIFT	4
-#define MAX_TRIES	5
 
 /* Returns how many zones @report has, from the one at @sector on. */
 static int fetch(struct ngpoll_disk *disk, sector_t sector, struct nvme_zone_report *report)
@@ -30,11 +29,12 @@ static int fetch(struct ngpoll_disk *disk, sector_t sector, struct nvme_zone_rep
 		.file = &disk->file,
 		.req = &req,
 	};
-	int ret = -EINTR, tries;
+	int ret, tries = 0;
 
 	memset(report, 0, REPORT_SIZE);
-	for (tries = 0; ret == -EINTR && tries < MAX_TRIES; tries++)
+	do {
 		ret = ngpoll_execute(ngpoll_irq_queue(&disk->file), &cmd);
+	} while ((ret == -EINTR || ngpoll_may_pass(ret)) && tries++ < NGPOLL_MAX_RETRIES);
 	if (ret)
 		return ret == -ENOMEM ? ret : -EIO;
 	return min_t(u64, le64_to_cpu(report->nr_zones),

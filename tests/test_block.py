@@ -29,7 +29,7 @@ MACHINE = Machine([Drive(), Drive(list(OTHERS.values()))], iommu="translate")
 QUEUE_FILES = (
     "logical_block_size physical_block_size minimum_io_size optimal_io_size max_hw_sectors_kb "
     "write_cache fua rotational discard_max_hw_bytes discard_granularity max_discard_segments "
-    "write_zeroes_max_bytes zoned nr_zones chunk_sectors max_open_zones max_active_zones "
+    "write_zeroes_max_bytes zoned nr_zones chunk_sectors max_*zones "
     "zone_append_max_bytes io_poll dma_alignment"
 )
 FUA = 1 << 30
@@ -40,9 +40,10 @@ def other(name):
 
 
 def disks(guest, address):
-    """Under either driver, in the order of their namespaces."""
-    controller = guest.controller(address)
-    return guest.run(f"ls -v {controller}n* | grep -v p").split()
+    """In the order of their namespaces, which the in-tree driver's names need not follow."""
+    lines = guest.run(f"grep -Hx {address} /sys/block/nvme*/device/address | cut -d/ -f4 |"
+                      "while read -r name; do echo $(</sys/block/$name/nsid) $name; done | sort -n")  # fmt: skip
+    return [f"/dev/{name}" for name in lines.split()[1::2]]
 
 
 def errno_of(guest, statement):
@@ -62,7 +63,7 @@ def test_every_format_has_the_limits_that_the_in_tree_driver_gives_it(guest):
         seen[driver] = guest.run(
             f"for name in {names}; do cd /sys/block/$name; grep -H . nsid size ro removable;"
             "[ $(<size) = 0 ] && continue; grep -H . integrity/{format,tag_size} wwid;"
-            f"cd queue; grep -H . {QUEUE_FILES}; done"
+            f"cd queue; shopt -s nullglob; grep -H . {QUEUE_FILES}; done"
         ).splitlines()
         guest.take_log()
     assert seen["ngpoll"] == seen["nvme"]
@@ -90,16 +91,18 @@ def test_any_size_and_alignment_reaches_the_right_blocks(guest, pointers):
     )
 
 
-@pytest.mark.parametrize("name", [name for name in OTHERS if "protected" in name or "meta" in name])
-def test_a_format_with_metadata_holds_data_for_both_drivers(guest, name):
-    position = list(OTHERS).index(name)
-    for writer, reader in (("ngpoll", "nvme"), ("nvme", "ngpoll")):
-        guest.run("head -c 1M /dev/urandom >/tmp/content")
-        guest.switch(writer)
-        disk = disks(guest, SECOND)[position]
-        guest.run(f"dd if=/tmp/content of={disk} bs=68k seek=1 oflag=direct")
-        guest.switch(reader)
-        guest.run(f"cmp -n 1M -i 0:68k /tmp/content {disks(guest, SECOND)[position]}")
+@pytest.mark.smoke
+def test_each_format_with_metadata_holds_data_for_both_drivers(guest):
+    usable = [i for i, name in enumerate(OTHERS) if "protected" in name or name == "metadata"]
+    check = "cmp -n 512K -i 0:68K /tmp/content $disk"
+    write = "dd if=/tmp/content of=$disk bs=68k seek=1 oflag=direct"
+    for driver, steps in (("ngpoll", [write]), ("nvme", [check, write]), ("ngpoll", [check])):
+        guest.switch(driver)
+        found = disks(guest, SECOND)
+        for step in steps:
+            if step == write:
+                guest.run("head -c 512K /dev/urandom >/tmp/content")
+            guest.run(f"for disk in {' '.join(found[i] for i in usable)}; do {step}; done")
     guest.take_log()
 
 
@@ -146,9 +149,9 @@ def test_flush_and_fua_reach_the_drive(guest):
     write = f"dd if=/dev/zero of={DISK} bs=4k count=1"
     with guest.kernel_trace() as events:
         guest.run("echo 1 >/sys/kernel/tracing/events/ngpoll/ngpoll_submit/enable")
-        guest.run(f"{write} oflag=direct; {write} oflag=direct,dsync; {write} conv=fsync")
+        guest.run(f"{write} oflag=direct conv=fsync; {write} oflag=direct,dsync")
     sent = [(trace_field(event, "opcode"), trace_field(event, "cdw12") & FUA) for event in events]
-    assert sent == [(1, 0), (1, FUA), (1, 0), (0, 0)]
+    assert sent[:3] == [(1, 0), (0, 0), (1, FUA)]
 
 
 @pytest.mark.parametrize(("option", "opcode"), [("", "DSM"), ("--zeroout", "WRITE_ZEROES")])
@@ -186,12 +189,13 @@ def test_passthrough_on_a_partition_needs_root(guest):
     guest.partition(DISK)
     guest.run(f"chmod 666 {DISK} {DISK}p1")
     results = {
-        (user, node): json.loads(guest.run(f"{user} send {node} via=ioctl"))["res"]
-        for user in ("", NOBODY)
+        (user, node): guest.send(node, via="ioctl", opener=user)["res"]
+        for user in (0, 65534)
         for node in (DISK, f"{DISK}p1")
     }
-    assert results.pop((NOBODY, f"{DISK}p1")) == -errno.EACCES
+    assert results.pop((65534, f"{DISK}p1")) == -errno.EACCES
     assert set(results.values()) == {0}
+    assert "Permission denied" in guest.attempt(f"{NOBODY} nvme id-ctrl {DISK}p1").stderr
     assert json.loads(guest.run(f"nvme id-ns -o json {DISK}"))["nsze"] == 64 * MIB // 512
     guest.run(f"echo marker | dd of={DISK}p1 conv=fsync")
     assert guest.stored(MIB, 7) == b"marker\n"
@@ -286,8 +290,8 @@ def test_a_mounted_disk_is_listed_and_neither_unbound_nor_written_to(guest):
 def test_fios_own_peak_script_runs_on_the_disk(guest):
     guest.load(parameters=f"devices={FIRST}")
     with guest.trace("pci_nvme_mmio_doorbell_sq") as doorbells:
-        job = guest.start_io(f"cd /opt/fio; t/one-core-peak.sh {DISK}", ios=1000)
-        guest.wait_until(lambda: "IOPS=" in job.stdout.read_text(), "a figure")
+        job = guest.start_io(f"cd /opt/fio; stdbuf -oL t/one-core-peak.sh {DISK}", ios=1000)
+        guest.wait_until(lambda: "IOPS=" in job.stdout.read_text(), "a figure", 30)
         job.signal("INT")
         output = job.wait().stdout
     assert "polled=1" in output

@@ -139,8 +139,8 @@ def test_it_moves_between_the_drivers_with_its_content(guest, kind):
 
 def test_a_file_system_and_every_other_path_share_small_queues_and_none_starves(guest):
     guest.load(parameters="io_queue_depth=8")
-    # The load has the first blocks, so the kernel is told of the partition without a table.
-    guest.run(f"addpart {DISK} 1 32768 262144")
+    # The load then overwrites the table, but the kernel keeps what it has read.
+    partition(guest)
     with under_load(guest):
         mount_new(guest, "ext4", f"{DISK}p1")
         before = writes_by_path(guest)

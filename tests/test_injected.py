@@ -156,6 +156,14 @@ def test_files_leases_and_rings_outlive_a_reset_that_yields_fewer_queues(guest):
     assert "did not give back 6 of its queues" in guest.take_log()
 
 
+def test_a_namespace_that_is_slow_to_be_ready_after_a_reset_fails_no_io(guest):
+    load(guest)
+    with under_load(guest, INTERRUPTED):
+        inject(guest, not_ready=3)
+        guest.run(RESET)
+    assert guest.read(f"{PARAMETERS}/inject_not_ready") == "0"
+
+
 def failing_each(guest, command):
     """Run a command once for each allocation or mapping in it, which then fails."""
     failure = f"{PARAMETERS}/inject_failure"

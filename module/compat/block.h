@@ -15,7 +15,8 @@
 
 #ifndef HAVE_FREEZE_FLAGS
 #define blk_mq_freeze_queue(q)		({ blk_mq_freeze_queue(q); memalloc_noio_save(); })
-#define blk_mq_unfreeze_queue(q, flags)	({ memalloc_noio_restore(flags); blk_mq_unfreeze_queue(q); })
+#define blk_mq_unfreeze_queue(q, flags) \
+	({ memalloc_noio_restore(flags); blk_mq_unfreeze_queue(q); })
 #endif
 
 #ifndef HAVE_MAP_SG_WITHOUT_QUEUE

@@ -25,6 +25,7 @@ from .machine import Machine, Properties
 # Faults that the kernel reports without a panic.
 KERNEL_COMPLAINT = re.compile(r"WARNING:|\bBUG\b|Oops|Call Trace:|DMAR: .*fault|nobody cared")
 COMMAND_SECONDS = 180
+BOOT_SECONDS = 120
 
 
 class GuestError(Exception):
@@ -101,7 +102,7 @@ class Guest:
                     stderr=log,
                 )
             stack.callback(self._kill)
-            self.wait_until(lambda: "boot" in self.statuses, "the guest to boot", COMMAND_SECONDS)
+            self.wait_until(lambda: "boot" in self.statuses, "the guest to boot", BOOT_SECONDS)
 
             self._monitor = QEMUMonitorProtocol(monitor)
             self._monitor.settimeout(COMMAND_SECONDS)

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Making the namespaces' nodes follow the scans. A scan holds I/O back, and adding or deleting
+ * a node can wait for I/O: a disk for its requests, and any node for devtmpfs, which reclaims
+ * memory. So a scan only leaves word, and a work item does the rest.
+ */
+#include "disk.h"
+
+static void withdraw(struct ngpoll_ns *ns, bool gone)
+{
+	list_del_init(&ns->published);
+	if (ns->disk)
+		ngpoll_disk_remove(ns->disk, gone);
+	if (device_is_registered(&ns->dev))
+		ngpoll_ns_node_del(ns);
+	put_device(&ns->dev);
+}
+
+static void publish(struct ngpoll_ns *ns)
+{
+	int ret = device_is_registered(&ns->dev) ? 0 : ngpoll_ns_node_add(ns);
+
+	if (!ret && ns->disk)
+		ret = ngpoll_disk_follow(ns->disk);
+	if (ret)
+		dev_warn(&ns->ctrl->dev, "namespace %u lacks a node (%pe); try \"nvme ns-rescan\"\n",
+			 ns->nsid, ERR_PTR(ret));
+}
+
+static void take_note(struct ngpoll_ns *ns)
+{
+	if (list_empty(&ns->published)) {
+		list_add_tail(&ns->published, &ns->ctrl->publisher.namespaces);
+		get_device(&ns->dev);
+	}
+	ns->listed = true;
+	if (ns->disk)
+		ngpoll_disk_take_note(ns->disk);
+}
+
+static void follow_scan(struct work_struct *work)
+{
+	struct ngpoll_ctrl *ctrl = container_of(work, struct ngpoll_ctrl, publisher.work);
+	struct ngpoll_publisher *publisher = &ctrl->publisher;
+	struct ngpoll_ns *ns, *next;
+	unsigned long scans;
+
+	list_for_each_entry(ns, &publisher->namespaces, published)
+		ns->listed = false;
+	/* No signal reaches a worker. A long format must not count as a hung task. */
+	if (mutex_lock_killable(&ctrl->scan_lock))
+		return;
+	scans = publisher->scans;
+	list_for_each_entry(ns, &ctrl->namespaces, node)
+		take_note(ns);
+	mutex_unlock(&ctrl->scan_lock);
+
+	/* These first, so that a new namespace can have the name of one. */
+	list_for_each_entry_safe(ns, next, &publisher->namespaces, published)
+		if (!ns->listed)
+			withdraw(ns, true);
+	list_for_each_entry(ns, &publisher->namespaces, published)
+		if (!ngpoll_ctrl_is_ending(ctrl))
+			publish(ns);
+	WRITE_ONCE(publisher->followed, scans);
+	wake_up_all(&ctrl->changed);
+}
+
+void ngpoll_publish_init(struct ngpoll_ctrl *ctrl)
+{
+	INIT_LIST_HEAD(&ctrl->publisher.namespaces);
+	INIT_WORK(&ctrl->publisher.work, follow_scan);
+}
+
+void ngpoll_publish_scan(struct ngpoll_ctrl *ctrl)
+{
+	lockdep_assert_held(&ctrl->scan_lock);
+	WRITE_ONCE(ctrl->publisher.scans, ctrl->publisher.scans + 1);
+	queue_work(ngpoll_publish_wq, &ctrl->publisher.work);
+}
+
+/* Wait until the nodes show the scans so far. Whoever holds I/O back must not call this. */
+int ngpoll_publish_await(struct ngpoll_ctrl *ctrl)
+{
+	struct ngpoll_publisher *publisher = &ctrl->publisher;
+	unsigned long scans = READ_ONCE(publisher->scans);
+
+	return wait_event_killable(ctrl->changed, READ_ONCE(publisher->stopped) ||
+				   (long)(READ_ONCE(publisher->followed) - scans) >= 0);
+}
+
+/* Withdraw every node. The controller is still running or is dead, so every request ends. */
+void ngpoll_publish_stop(struct ngpoll_ctrl *ctrl)
+{
+	struct ngpoll_ns *ns, *next;
+
+	disable_work_sync(&ctrl->publisher.work);
+	WRITE_ONCE(ctrl->publisher.stopped, true);
+	wake_up_all(&ctrl->changed);
+	list_for_each_entry_safe(ns, next, &ctrl->publisher.namespaces, published)
+		withdraw(ns, ngpoll_ctrl_is_ending(ctrl));
+	ngpoll_block_stop(ctrl);
+}
