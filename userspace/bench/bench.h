@@ -13,12 +13,16 @@
 #define EXIT_IO_FAILED	1
 #define EXIT_BAD_SETUP	2
 
+#define NSEC_PER_MSEC	1000000ULL
+#define WINDOW_MS	15
+
 struct options {
 	enum ngpoll_engine engine;
 	unsigned int depth, submit_batch, complete_batch, threads;
 	unsigned int io_bytes;
 	unsigned int read_percent;
-	unsigned int seconds;		/* 0: until interrupted */
+	uint64_t ramp_ms;
+	uint64_t run_ms;		/* 0: until interrupted */
 	uint64_t ios;			/* for each thread; 0: no limit */
 	uint64_t offset, size;		/* size 0: to the end */
 	uint64_t seed;
@@ -27,7 +31,7 @@ struct options {
 	bool polled, polled_given;
 	bool fixed_buffers, register_files, register_ring, direct;
 	bool sqpoll, defer_taskrun, huge_pages, dedicated;
-	bool random, latency, numa, verify, destroy_data, past_end, describe;
+	bool random, latency, latency_detail, numa, verify, destroy_data, past_end, describe;
 	const char *json_path;
 	const char * const *drives;
 	unsigned int nr_drives;
@@ -64,8 +68,9 @@ struct worker {
 	/* The main thread reads the rest only after a barrier, or after the thread's end. */
 	uint64_t succeeded[DIRECTIONS];
 	uint64_t failed, mismatched, read_back;
-	uint64_t runtime_ns;
+	uint64_t start_ns, runtime_ns;
 	struct latency latency[DIRECTIONS];
+	struct latency submission, window_means;	/* for --latency-detail */
 	int first_status;
 	char failure[1200];		/* empty while all is well */
 } __aligned(128);
@@ -82,6 +87,7 @@ struct bench {
 	pthread_barrier_t barrier;
 	unsigned int running;		/* threads that are still on the workload */
 	unsigned int unfinished;	/* those, and those that flush or read back */
+	bool ramp_over;
 	bool stop;			/* issue no more of the workload */
 	bool abandon;			/* and do not read back either */
 };

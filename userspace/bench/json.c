@@ -2,6 +2,7 @@
 /* Results in the shape of fio's JSON, one job for each thread. Ours is under "ngbench". */
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <json.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -59,9 +60,9 @@ void open_json(struct bench *bench)
 		       strerror(errno));
 }
 
-static void put_latency(json_object *parent, const struct latency *latency)
+static void put_latency(json_object *parent, const char *name, const struct latency *latency)
 {
-	json_object *percentiles, *out = put_object(parent, "clat_ns");
+	json_object *percentiles, *out = put_object(parent, name);
 	unsigned int i;
 	char key[16];
 
@@ -79,6 +80,18 @@ static void put_latency(json_object *parent, const struct latency *latency)
 	}
 }
 
+static void put_bins(json_object *out, const struct latency *latency)
+{
+	unsigned int i;
+	char key[24];
+
+	for (i = 0; i < LATENCY_BUCKETS; i++) {
+		snprintf(key, sizeof(key), "%" PRIu64, latency_of_bucket(i));
+		if (latency->buckets[i])
+			put(out, key, uint64, latency->buckets[i]);
+	}
+}
+
 static void put_direction(json_object *out, const struct worker *w, enum direction direction)
 {
 	uint64_t ios = w->succeeded[direction], bytes = ios * w->bench->options.io_bytes;
@@ -91,7 +104,7 @@ static void put_direction(json_object *out, const struct worker *w, enum directi
 	put(out, "iops", double, ios / seconds);
 	put(out, "runtime", uint64, ios ? seconds * 1000 : 0);
 	put(out, "total_ios", uint64, ios);
-	put_latency(out, &w->latency[direction]);
+	put_latency(out, "clat_ns", &w->latency[direction]);
 }
 
 /* fio's field holds an errno, so an NVMe status goes beside it and not into it. */
@@ -117,12 +130,17 @@ static void put_job(json_object *job, const struct worker *w)
 	put_direction(put_object(job, "write"), w, WRITES);
 
 	ours = put_object(job, "ngbench");
+	put(ours, "start_ns", uint64, w->start_ns);
 	put(ours, "runtime_ns", uint64, w->runtime_ns);
 	put(ours, "failed", uint64, w->failed);
 	put(ours, "nvme_status", int, MAX(w->first_status, 0));
 	put(ours, "read_back", uint64, w->read_back);
 	put(ours, "mismatched", uint64, w->mismatched);
 	put(ours, "failure", string, w->failure);
+	if (w->bench->options.latency_detail) {
+		put_latency(ours, "submission_ns", &w->submission);
+		put_bins(put_object(ours, "window_means_ns"), &w->window_means);
+	}
 	drives = put_array(ours, "drives");
 	for (i = 0; i < w->nr_regions; i++)
 		put_new(drives, NULL, json_object_new_string(w->regions[i].info->path));

@@ -11,7 +11,7 @@ const double latency_percentiles[LATENCY_PERCENTILES] = {
 	1, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99, 99.5, 99.9, 99.95, 99.99,
 };
 
-static uint64_t middle_of(unsigned int bucket)
+uint64_t latency_of_bucket(unsigned int bucket)
 {
 	unsigned int dropped_bits = MAX(bucket / PER_POWER, 1) - 1;
 
@@ -40,7 +40,7 @@ uint64_t latency_percentile(const struct latency *latency, double percent)
 	for (i = 0; i < LATENCY_BUCKETS; i++) {
 		seen += latency->buckets[i];
 		if (seen && seen * 100.0 >= latency->count * percent)
-			return MIN(MAX(middle_of(i), latency_min(latency)), latency->max);
+			return MIN(MAX(latency_of_bucket(i), latency_min(latency)), latency->max);
 	}
 	return 0;
 }

@@ -40,6 +40,8 @@ static __always_inline void latency_add(struct latency *latency, int64_t ns, int
 	latency->buckets[(dropped_bits << LATENCY_PRECISION) + (ns >> dropped_bits)] += count;
 }
 
+/* The middle of its range. */
+uint64_t latency_of_bucket(unsigned int bucket);
 void latency_merge(struct latency *total, const struct latency *part);
 /* Within 1% of the true value. */
 uint64_t latency_percentile(const struct latency *latency, double percent);

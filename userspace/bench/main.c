@@ -88,6 +88,7 @@ static bool wind_down(const sigset_t *signals)
 	bool complete;
 
 	store_shared(bench.stop, true);
+	store_shared(bench.ramp_over, true);
 	complete = wait_until(signals, &bench.unfinished, UINT64_MAX) == SIGUSR1;
 	if (!complete) {
 		store_shared(bench.abandon, true);
@@ -99,27 +100,37 @@ static bool wind_down(const sigset_t *signals)
 	return complete;
 }
 
+/* Returns false if the run has ended before @deadline. */
+static bool runs_until(const sigset_t *signals, uint64_t deadline)
+{
+	int signal = wait_until(signals, &bench.running, deadline);
+
+	if (signal && signal != SIGUSR1)
+		fprintf(bench.lines, "Exiting on signal %d\n", signal);
+	return !signal;
+}
+
 static void keep_time(const sigset_t *signals)
 {
-	struct counters last = sum_counters(&bench);
-	uint64_t start = now_ns(), last_report = start;
-	unsigned int second;
+	uint64_t now, next, end, last_report;
+	struct counters last;
 
-	for (second = 1; ; second++) {
-		int signal = wait_until(signals, &bench.running, start + second * NSEC_PER_SEC);
-		uint64_t now = now_ns();
-
-		if (signal) {
-			if (signal != SIGUSR1)
-				fprintf(bench.lines, "Exiting on signal %d\n", signal);
-			return;
-		}
+	if (!runs_until(signals, now_ns() + bench.options.ramp_ms * NSEC_PER_MSEC))
+		return;
+	store_shared(bench.ramp_over, true);
+	last = sum_counters(&bench);
+	last_report = now_ns();
+	end = bench.options.run_ms ? last_report + bench.options.run_ms * NSEC_PER_MSEC :
+				     UINT64_MAX;
+	for (next = last_report + NSEC_PER_SEC; runs_until(signals, MIN(next, end));
+	     next += NSEC_PER_SEC) {
+		now = now_ns();
 		/* After a stall, the next deadline may be too close for a fair figure. */
 		if (now - last_report > NSEC_PER_SEC / 2) {
 			report_second(&bench, &last, now - last_report);
 			last_report = now;
 		}
-		if (second == bench.options.seconds) {
+		if (next >= end) {
 			fputs("Exiting on timeout\n", bench.lines);
 			return;
 		}

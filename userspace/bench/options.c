@@ -10,6 +10,7 @@
 #include "values.h"
 
 #define MAX_THREADS	4096
+#define MAX_MS		(INT_MAX * 1000ULL)
 
 static const char usage[] =
 "Usage: ngbench [OPTION...] DRIVE...\n"
@@ -33,6 +34,8 @@ static const char usage[] =
 "  --verify           with writes, read back and check all that was written;\n"
 "                     without, check the data of an earlier --verify run\n"
 "  --seed N           for offsets and data (random)\n"
+"  --ramp TIME        run for so long first, without counting (0)\n"
+"  --latency-detail   at depth 1: -t1, the time to submit, and 15 ms means in the JSON\n"
 "  --ios N            stop each thread after N I/Os\n"
 "  --offset SIZE      where on each drive to start (0)\n"
 "  --size SIZE        how much of each drive to use (all)\n"
@@ -48,7 +51,7 @@ static const char usage[] =
 enum {
 	OPT_ENGINE = UCHAR_MAX + 1, OPT_RW, OPT_RWMIXREAD, OPT_DESTROY_DATA, OPT_VERIFY, OPT_SEED,
 	OPT_IOS, OPT_OFFSET, OPT_SIZE, OPT_PAST_END, OPT_SQPOLL, OPT_NO_DEFER_TASKRUN,
-	OPT_HUGE_PAGES, OPT_JSON, OPT_DESCRIBE, OPT_DEDICATED,
+	OPT_HUGE_PAGES, OPT_JSON, OPT_DESCRIBE, OPT_DEDICATED, OPT_RAMP, OPT_LATENCY_DETAIL,
 };
 
 static const struct option long_options[] = {
@@ -59,6 +62,8 @@ static const struct option long_options[] = {
 	{ "destroy-data", no_argument, NULL, OPT_DESTROY_DATA },
 	{ "verify", no_argument, NULL, OPT_VERIFY },
 	{ "seed", required_argument, NULL, OPT_SEED },
+	{ "ramp", required_argument, NULL, OPT_RAMP },
+	{ "latency-detail", no_argument, NULL, OPT_LATENCY_DETAIL },
 	{ "ios", required_argument, NULL, OPT_IOS },
 	{ "offset", required_argument, NULL, OPT_OFFSET },
 	{ "size", required_argument, NULL, OPT_SIZE },
@@ -93,14 +98,14 @@ static uint64_t number(const char *name, bool (*parse)(const char *, uint64_t *)
 		       uint64_t max)
 {
 	const char *kind = parse == parse_size ? "a size such as 4096, 4k or 4KiB" :
-			   parse == parse_seconds ? "a time such as 90 or 2m" : "a whole number";
+			   parse == parse_time ? "a time such as 90 or 2m" : "a whole number";
 	uint64_t value;
 
 	if (!parse(optarg, &value))
 		refuse("%s takes %s, not \"%s\".", name, kind, optarg);
 	if (value < min || value > max)
-		refuse("%s must be from %" PRIu64 " to %" PRIu64 ", not %s.", name, min, max,
-		       optarg);
+		refuse("%s must be from %" PRIu64 " to %" PRIu64 "%s, not %s.", name, min, max,
+		       parse == parse_time ? " ms" : "", optarg);
 	return value;
 }
 
@@ -142,7 +147,7 @@ static void short_option(struct options *o, struct undecided *later, int letter)
 		o->threads = number(name, parse_count, 1, MAX_THREADS);
 		break;
 	case 'r':
-		o->seconds = number(name, parse_seconds, 0, INT_MAX);
+		o->run_ms = number(name, parse_time, 0, MAX_MS);
 		break;
 	case 'T':
 		number(name, parse_count, 0, UINT64_MAX);
@@ -220,6 +225,12 @@ static void long_option(struct options *o, struct undecided *later, int id, cons
 	case OPT_SEED:
 		o->seed = number("--seed", parse_count, 0, UINT64_MAX);
 		o->seed_given = true;
+		break;
+	case OPT_RAMP:
+		o->ramp_ms = number("--ramp", parse_time, 0, MAX_MS);
+		break;
+	case OPT_LATENCY_DETAIL:
+		o->latency_detail = true;
 		break;
 	case OPT_IOS:
 		o->ios = number("--ios", parse_count, 1, INT64_MAX);
@@ -312,6 +323,10 @@ void parse_options(struct options *o, int argc, char **argv)
 	}
 	if (!o->nr_drives)
 		refuse("name a drive, such as /dev/ng64n1. \"ngpoll list\" shows them; see also --help.");
+	o->latency |= o->latency_detail;
+	if (o->latency_detail && (o->depth != 1 || !o->random || o->verify ||
+				  o->read_percent % 100 || o->nr_drives > o->threads))
+		refuse("--latency-detail needs -d1, random reads or random writes, no --verify and a thread for each drive.");
 	if (o->past_end && (!o->size || writes(o)))
 		refuse("--past-end is for reads, and needs --size.");
 }

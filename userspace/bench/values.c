@@ -70,13 +70,13 @@ bool parse_size(const char *text, uint64_t *bytes)
 	return parse_with_units(text, units, bytes);
 }
 
-bool parse_seconds(const char *text, uint64_t *seconds)
+bool parse_time(const char *text, uint64_t *ms)
 {
 	static const struct unit units[] = {
-		{ "||s|sec|", 1 }, { "|m|min|", 60 }, { "|h|", 3600 }, {}
+		{ "|ms|", 1 }, { "||s|sec|", 1000 }, { "|m|min|", 60000 }, { "|h|", 3600000 }, {}
 	};
 
-	return parse_with_units(text, units, seconds);
+	return parse_with_units(text, units, ms);
 }
 
 bool parse_percent(const char *text, uint64_t *percent)

@@ -9,7 +9,7 @@
 bool parse_bool(const char *text, bool *value);
 bool parse_count(const char *text, uint64_t *value);
 bool parse_size(const char *text, uint64_t *bytes);
-bool parse_seconds(const char *text, uint64_t *seconds);
+bool parse_time(const char *text, uint64_t *ms);
 bool parse_percent(const char *text, uint64_t *percent);
 
 #endif

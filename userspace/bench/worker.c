@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "verify.h"
@@ -38,6 +39,8 @@ struct loop {
 /* The loop is compiled once for each of these, so that a run pays only for what it uses. */
 #define TIMED	(1U << 0)
 #define GENERAL	(1U << 1)	/* anything but random I/O in one direction, unverified */
+
+#define SPLIT_EVERY	64
 
 /* A linear congruential generator's high bits are good, and the multiplication takes those. */
 static __always_inline uint64_t random_below(uint64_t *state, uint64_t limit)
@@ -137,6 +140,7 @@ static __cold __printf(2, 3) void give_up(struct loop *l, const char *format, ..
 	l->left = 0;
 	store_shared(w->bench->abandon, true);
 	store_shared(w->bench->stop, true);
+	store_shared(w->bench->ramp_over, true);
 }
 
 static __cold noinline void note_failure(struct loop *l, const struct slot *slot, int status)
@@ -249,6 +253,41 @@ static __always_inline void run_one_by_one(struct loop *l, unsigned int variant,
 	}
 }
 
+/* A submission on its own can cost a system call, so only a sample of them is timed. */
+static noinline void run_in_detail(struct loop *l, const bool *stop)
+{
+	struct latency *all = l->latency;
+	uint64_t window = clock_ticks(l->clock), before = all->count;
+	double sum_before = all->sum;
+	struct worker *w = l->w;
+
+	while (l->left && !load_shared(*stop)) {
+		bool split = all->count % SPLIT_EVERY == 0;
+		int ret;
+
+		store_shared(w->live.calls, w->live.calls + 1 + split);
+		ret = issue_batch(l, 1, TIMED) ? 0 : -1;
+		if (unlikely(split && !ret)) {
+			ret = ngpoll_submit(w->queue);
+			latency_add(&w->submission, clock_ns_between(l->clock, l->slots->started,
+								     clock_ticks(l->clock)), 1);
+		}
+		if (unlikely(ret || ngpoll_reap(w->queue, l->completions, 1, 1) != 1)) {
+			note_queue_failure(l);
+			return;
+		}
+		finish_batch(l, 1, TIMED);
+		if (all->count > before && clock_ns_between(l->clock, window, l->slots->started) >=
+					   (int64_t)(WINDOW_MS * NSEC_PER_MSEC)) {
+			latency_add(&w->window_means, (all->sum - sum_before) / (all->count - before),
+				    1);
+			window = l->slots->started;
+			before = all->count;
+			sum_before = all->sum;
+		}
+	}
+}
+
 static __always_inline void run_loop(struct loop *l, unsigned int variant, const bool *stop)
 {
 	const unsigned int depth = l->o->depth, batch = l->o->submit_batch;
@@ -296,20 +335,36 @@ static noinline void run_general(struct loop *l, const bool *stop)
 		run_loop(l, GENERAL, stop);
 }
 
-static noinline void run_workload(struct loop *l)
+static noinline void run_workload(struct loop *l, uint64_t ios, const bool *stop)
 {
-	const bool *stop = &l->w->bench->stop;
 	const struct options *o = l->o;
 
-	l->left = o->ios ?: UINT64_MAX;
+	l->left = ios ?: UINT64_MAX;
 	l->latency = &l->w->latency[o->read_percent ? READS : WRITES];
 	l->succeeded = &l->w->succeeded[o->read_percent ? READS : WRITES];
 	if (!o->random || o->verify || o->read_percent % 100 || o->depth < l->w->nr_regions)
 		run_general(l, stop);
+	else if (o->latency_detail)
+		run_in_detail(l, stop);
 	else if (o->latency)
 		run_loop(l, TIMED, stop);
 	else
 		run_loop(l, 0, stop);
+}
+
+/* Returns how many writes it has left out of the counts. */
+static uint64_t ramp(struct loop *l)
+{
+	struct worker *w = l->w;
+	uint64_t written;
+
+	run_workload(l, 0, &w->bench->ramp_over);
+	written = w->succeeded[WRITES];
+	memset(w->succeeded, 0, sizeof(w->succeeded));
+	memset(w->latency, 0, sizeof(w->latency));
+	memset(&w->submission, 0, sizeof(w->submission));
+	memset(&w->window_means, 0, sizeof(w->window_means));
+	return written;
 }
 
 static void read_back(struct loop *l)
@@ -408,7 +463,7 @@ void *worker_main(void *worker)
 	struct worker *w = worker;
 	struct bench *bench = w->bench;
 	struct loop l = { .w = w, .o = &bench->options, .clock = bench->clock };
-	uint64_t start;
+	uint64_t ramp_writes = 0;
 
 	w->tid = gettid();
 	/* With a table of its own, a system call takes no reference on its file. */
@@ -418,13 +473,15 @@ void *worker_main(void *worker)
 	pthread_barrier_wait(&bench->barrier);
 	pthread_barrier_wait(&bench->barrier);
 
-	start = now_ns();
+	if (l.o->ramp_ms && !load_shared(bench->abandon))
+		ramp_writes = ramp(&l);
+	w->start_ns = now_ns();
 	if (!load_shared(bench->abandon))
-		run_workload(&l);
-	w->runtime_ns = now_ns() - start;
+		run_workload(&l, l.o->ios, &bench->stop);
+	w->runtime_ns = now_ns() - w->start_ns;
 	count_down(bench, &bench->running);
 
-	if (writes(l.o) && w->succeeded[WRITES] && ngpoll_flush(w->queue))
+	if ((ramp_writes || w->succeeded[WRITES]) && ngpoll_flush(w->queue))
 		give_up(&l, "%s", ngpoll_queue_error(w->queue));
 	if (l.o->verify && writes(l.o) && !load_shared(bench->abandon))
 		read_back(&l);
