@@ -216,3 +216,23 @@ def test_the_vfio_engine_fails_its_commands_when_the_drive_stops(guest):
     result = job.wait()
     assert result.status == 1
     assert re.search(f"errno ({errno.EIO}|{errno.ETIMEDOUT}) ", result.stderr)
+
+
+def test_a_ramp_is_run_but_not_counted(guest):
+    guest.load()
+    before = guest.block_stats()["rd_operations"]
+    report = guest.bench(f"--ramp 300ms --ios 50 -t1 {FIRST}")
+    assert total(report, "read") == report["jobs"][0]["read"]["clat_ns"]["N"] == 50
+    assert guest.block_stats()["rd_operations"] - before >= 50 + 128
+
+
+def test_latency_in_detail_samples_submissions_and_averages_windows(guest):
+    guest.load()
+    (job,) = guest.bench(f"-d1 --latency-detail -r 400ms {FIRST}")["jobs"]
+    latency, ours = job["read"]["clat_ns"], job["ngbench"]
+    assert ours["submission_ns"]["N"] == -(-latency["N"] // 64)
+    assert ours["submission_ns"]["max"] <= latency["max"]
+    means = {int(ns): count for ns, count in ours["window_means_ns"].items()}
+    assert 0 < sum(means.values()) <= ours["runtime_ns"] / 15e6
+    assert latency["min"] * 0.99 <= min(means) <= max(means) <= latency["max"] * 1.01
+    assert "needs -d1" in guest.refusal(f"ngbench --latency-detail {FIRST}")

@@ -46,7 +46,8 @@ def test_a_completion_that_never_comes_costs_an_abort_a_reset_and_its_command(gu
 
 @pytest.mark.parametrize("via", ["ioctl", "irq", "poll", "batch", "batch-irq"])
 def test_a_completion_that_comes_after_its_abort_counts(guest, via):
-    load(guest, "io_timeout=2 inject_late=1 inject_late_ms=3400")
+    load(guest, "io_timeout=2 inject_late_ms=3400")
+    inject(guest, late=1)
     with guest.trace("pci_nvme_admin_cmd", "*_start_success") as events:
         assert guest.send(via=via)["res"] == 0
     assert sum("opc 0x8 " in event for event in events) == 1

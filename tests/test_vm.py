@@ -65,16 +65,20 @@ def test_make_profile_names_functions_of_the_tool_the_driver_and_the_kernel():
     assert " ngbench | " in result.stdout
 
 
-def test_make_compare_prints_one_emulated_table_of_all_contenders():
+@pytest.mark.slow
+def test_make_compare_leaves_the_report_and_prints_the_counts_of_all_contenders():
     result = run("make", "compare", "ARGS=--ios 5000")
     assert result.returncode == 0, result.stderr
     assert "EMULATED" in result.stdout
     lines = re.findall(r"^\| (.+ \d+) \|", result.stdout, re.M)
     rows = [[cell.strip() for cell in line.split("|")] for line in lines]
+    assert "(emulated)" in (PROJECT / "build/compare/report.html").read_text()
     assert [row[0] for row in rows] == [
-        "in-tree, libaio",
-        "in-tree, io_uring",
-        "in-tree, io_uring_cmd",
+        "In-tree, libaio",
+        "In-tree, io_uring",
+        "In-tree, io_uring_cmd",
+        "ngpoll, libaio",
+        "ngpoll, io_uring",
         "ngpoll, io_uring_cmd",
         "ngpoll, dedicated queue",
         "ngpoll, batch ring",

@@ -102,6 +102,11 @@ class Counter:
         if not self._idle():
             self._boot()
 
+    def run_when_idle(self, command: str) -> Job:
+        """For a tool that measures by the guest's clock, in which an instruction takes 1 ns."""
+        self._settle()
+        return self.guest.start(command)
+
     def _await_reads(self, job: Job, total: int) -> None:
         self.guest.wait_until(
             lambda: self._reads() >= total or not job.running(), f"`{job.script}`", 600

@@ -8,7 +8,7 @@ import sys
 import click
 
 from .boot import DEFAULT_KERNEL, build_project, kernels
-from .compare import new_table, print_table
+from .costs import new_table, print_table
 from .count import DRIVE, Counter
 from .guest import CommandError, GuestError
 from .machine import IOMMU_MODES

@@ -9,7 +9,7 @@ from statistics import median
 import click
 
 from .boot import BUILD, DEFAULT_KERNEL, build_project, kernels
-from .compare import new_table, print_table, progress
+from .costs import new_table, print_table, progress
 from .count import DRIVE, Cost, Counter
 from .drivers import load_script
 from .guest import Guest

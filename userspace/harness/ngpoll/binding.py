@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from . import Refusal
-from .drives import Drive, attribute
+from .drives import Drive
 from .usage import claim
 
 DRIVERS = ("ngpoll", "nvme", "vfio-pci")
@@ -27,12 +27,16 @@ def _load(driver: str, drive: Drive) -> None:
     parameters = [f"devices={drive.address}"] if driver == "ngpoll" else []
     result = subprocess.run(["modprobe", driver, *parameters], capture_output=True, text=True)
     if result.returncode:
-        remedy = " Load it with: insmod ngpoll.ko" if driver == "ngpoll" else ""
+        remedy = (
+            " Install ngpoll-dkms, or build it and run: insmod ngpoll.ko"
+            if driver == "ngpoll"
+            else ""
+        )
         raise Refusal(f"the {driver} driver is not loaded ({result.stderr.strip()}).{remedy}")
 
 
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
+def uninterrupted() -> Iterator[None]:
     """A Ctrl-C between two drivers would leave the drive with neither."""
     signals = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
     before = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
@@ -42,9 +46,15 @@ def _uninterrupted() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _detach(drive: Drive) -> None:
+def _unbind(drive: Drive) -> None:
     if drive.driver:
         (drive.pci_dir / "driver/unbind").write_text(drive.address)
+
+
+def detach(drive: Drive) -> None:
+    """Leave the drive with no driver."""
+    with claim(drive):
+        _unbind(drive)
 
 
 def _attach(drive: Drive, driver: str) -> None:
@@ -53,18 +63,21 @@ def _attach(drive: Drive, driver: str) -> None:
         (PCI_DRIVERS / driver / "bind").write_text(drive.address)
 
 
-def _await(ready: Callable[[], bool], seconds: float) -> None:
+def await_condition(ready: Callable[[], bool], seconds: float) -> bool:
     give_up = time.monotonic() + seconds
-    while not ready() and time.monotonic() < give_up:
+    while not ready():
+        if time.monotonic() > give_up:
+            return False
         time.sleep(0.05)
+    return True
 
 
 def _switch(drive: Drive, driver: str, release_claim: Callable[[], None]) -> None:
     previous = drive.driver
     override_file = drive.pci_dir / "driver_override"
-    override = attribute(override_file).replace("(null)", "")
+    override = drive.override
     try:
-        _detach(drive)
+        _unbind(drive)
         # An open disk keeps its name taken.
         release_claim()
         _attach(drive, driver)
@@ -81,9 +94,9 @@ def _switch(drive: Drive, driver: str, release_claim: Callable[[], None]) -> Non
         override_file.write_text("\n")
 
 
-def move(drive: Drive, driver: str) -> None:
+def move(drive: Drive, driver: str, afresh: bool = False) -> None:
     """Bind `drive` to `driver`. If that fails, the drive goes back to the driver that it had."""
-    if drive.driver == driver and drive.fact("state") != "dead":
+    if drive.driver == driver and drive.fact("state") != "dead" and not afresh:
         return
     if os.geteuid():
         raise Refusal(f"only root can move {drive.address} to another driver. Use sudo.")
@@ -96,15 +109,15 @@ def move(drive: Drive, driver: str) -> None:
     with ExitStack() as claimed:
         claimed.enter_context(claim(drive))
         _load(driver, drive)
-        with _uninterrupted():
+        with uninterrupted():
             _switch(drive, driver, release_claim=claimed.close)
 
     # The in-tree driver starts the controller and finds its namespaces in the background.
     if driver == "nvme":
-        _await(lambda: drive.fact("state") in ("live", "dead", ""), READY_SECONDS)
+        await_condition(lambda: drive.fact("state") in ("live", "dead", ""), READY_SECONDS)
         if drive.fact("state") != "live":
             raise Refusal(
                 f"{drive.address} did not start under the in-tree driver; the kernel's log says "
                 "why."
             )
-        _await(lambda: bool(drive.generic_nodes), SCAN_SECONDS)
+        await_condition(lambda: bool(drive.generic_nodes), SCAN_SECONDS)

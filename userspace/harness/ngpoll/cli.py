@@ -2,18 +2,38 @@
 """The command line."""
 
 import json
+import os
 import sys
+from contextlib import nullcontext
+from importlib import import_module
 from typing import Any
 
 import click
 
 from . import Refusal
 from .binding import DRIVERS, move
-from .drives import Drive, all_drives, attribute, find_drive
+from .drives import Drive, all_drives, complete_drive, find_drive
+from .lock import system_lock
 from .usage import users_of
+
+# Imported only when they are used, since some take a second to load.
+LATE_COMMANDS = {
+    "compare": ".compare.command",
+    "doctor": ".doctor",
+    "report": ".report.command",
+}
 
 
 class Commands(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return sorted([*self.commands, *LATE_COMMANDS])
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        if name not in LATE_COMMANDS:
+            return self.commands.get(name)
+        command: click.Command = getattr(import_module(LATE_COMMANDS[name], __package__), name)
+        return command
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
@@ -24,7 +44,7 @@ class Commands(click.Group):
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 def main() -> None:
-    """Move NVMe drives between the in-tree driver, ngpoll and vfio-pci.
+    """Move NVMe drives between the in-tree driver, ngpoll and vfio-pci, and compare those.
 
     A DRIVE is a PCI address, a node or its name, a link to a node, or a serial number.
     """
@@ -43,7 +63,7 @@ def describe(drive: Drive) -> dict[str, Any]:
         "state": drive.fact("state") or None,
         "model": drive.fact("model") or None,
         "serial": drive.fact("serial") or None,
-        "numa_node": int(attribute(drive.pci_dir / "numa_node") or -1),
+        "numa_node": drive.numa_node,
         "nodes": nodes_of(drive),
         "users": users_of(drive),
     }
@@ -82,7 +102,9 @@ def list_drives(as_json: bool) -> None:
 def move_all(names: tuple[str, ...], driver: str) -> None:
     # Names such as nvme0 change with each move, so all are looked up first.
     for drive in dict.fromkeys([find_drive(name) for name in names]):
-        move(drive, driver)
+        # move() has a refusal of its own for other users.
+        with nullcontext() if os.geteuid() else system_lock(shared=True):
+            move(drive, driver)
         click.echo(" ".join([f"{drive.address} is bound to {driver}", *nodes_of(drive)]))
 
 
@@ -95,7 +117,9 @@ def driver_name(text: str) -> str:
 
 
 @main.command()
-@click.argument("drives", metavar="DRIVE...", nargs=-1, required=True)
+@click.argument(
+    "drives", metavar="DRIVE...", nargs=-1, required=True, shell_complete=complete_drive
+)
 @click.option("--driver", type=driver_name, metavar="|".join(DRIVERS), default="ngpoll")
 def bind(drives: tuple[str, ...], driver: str) -> None:
     """Give drives to ngpoll, or to --driver. A drive in use is refused."""
@@ -103,7 +127,17 @@ def bind(drives: tuple[str, ...], driver: str) -> None:
 
 
 @main.command()
-@click.argument("drives", metavar="DRIVE...", nargs=-1, required=True)
+@click.argument(
+    "drives", metavar="DRIVE...", nargs=-1, required=True, shell_complete=complete_drive
+)
 def unbind(drives: tuple[str, ...]) -> None:
     """Give drives back to the in-tree driver. A drive in use is refused."""
     move_all(drives, "nvme")
+
+
+@main.command()
+def restore() -> None:
+    """Undo what a killed "ngpoll compare" has changed."""
+    from .journal import restore as undo
+
+    click.echo("The system is as it was." if undo() else "There is nothing to put back.")

@@ -39,6 +39,14 @@ class Drive:
         return link.resolve().name if link.exists() else None
 
     @property
+    def override(self) -> str:
+        return attribute(self.pci_dir / "driver_override").replace("(null)", "")
+
+    @property
+    def numa_node(self) -> int:
+        return int(attribute(self.pci_dir / "numa_node") or -1)
+
+    @property
     def iommu_group(self) -> Path | None:
         link = self.pci_dir / "iommu_group"
         return link.resolve() if link.exists() else None
@@ -80,6 +88,15 @@ class Drive:
         return self._namespace_nodes(r"nvme\d+n\d+")
 
     @property
+    def disks_by_nsid(self) -> dict[int, Path]:
+        return {int(attribute(disk / "nsid") or 0): disk for disk in self.disks}
+
+    @property
+    def hidden_disks(self) -> list[Path]:
+        """With multipath, the queues that do the work are these."""
+        return sorted(self.pci_dir.glob("nvme/nvme*/nvme*c*n*"))
+
+    @property
     def block_devices(self) -> list[Path]:
         """The disks and their partitions."""
         return [
@@ -104,6 +121,14 @@ def all_drives() -> list[Drive]:
     ]
 
 
+def complete_drive(_context: object, _parameter: object, typed: str) -> list[str]:
+    """For the shell, which splits words at a PCI address's colons."""
+    drives = all_drives()
+    names = [f"/dev/{node.name}" for drive in drives for node in drive.generic_nodes + drive.disks]
+    names += [drive.controller.name for drive in drives if drive.controller]
+    return [name for name in names if name.startswith(typed)]
+
+
 def canonical_address(text: str) -> str | None:
     match = ADDRESS.fullmatch(text)
     if not match:
@@ -112,24 +137,28 @@ def canonical_address(text: str) -> str | None:
     return f"{domain:04x}:{bus:02x}:{slot:02x}.{function}"
 
 
-def _owners_of_node(node: Path, drives: list[Drive]) -> list[Drive]:
+def _device_of(node: Path) -> Path | None:
     info = node.stat()
     if not stat.S_ISBLK(info.st_mode) and not stat.S_ISCHR(info.st_mode):
-        return []
+        return None
     kind = "block" if stat.S_ISBLK(info.st_mode) else "char"
-    device = Path(f"/sys/dev/{kind}/{os.major(info.st_rdev)}:{os.minor(info.st_rdev)}").resolve()
-    return [drive for drive in drives if device in drive.block_devices + drive.character_devices]
+    return Path(f"/sys/dev/{kind}/{os.major(info.st_rdev)}:{os.minor(info.st_rdev)}").resolve()
+
+
+def _node_named(name: str) -> Path:
+    return Path(name) if "/" in name else Path("/dev", name)
 
 
 def find_drive(text: str) -> Drive:
     """Take a PCI address, a node or its name, a link to a node, or a serial number."""
     name = text.strip()
     drives = all_drives()
-    node = Path(name) if "/" in name else Path("/dev", name)
+    node = _node_named(name)
     if address := canonical_address(name):
         matches = [drive for drive in drives if drive.address == address]
     elif node.exists():
-        matches = _owners_of_node(node, drives)
+        device = _device_of(node)
+        matches = [each for each in drives if device in each.block_devices + each.character_devices]
     else:
         matches = [drive for drive in drives if drive.fact("serial").lower() == name.lower()]
 
@@ -142,3 +171,18 @@ def find_drive(text: str) -> Drive:
             '"ngpoll list" shows them; a drive without a kernel driver goes by its address.'
         )
     return matches[0]
+
+
+def find_namespace(text: str) -> tuple[Drive, int | None]:
+    """Take what find_drive() does, or ADDRESS/NSID. The ID is None unless the text gives one."""
+    address, _, nsid = text.strip().rpartition("/")
+    if canonical_address(address) and re.fullmatch("[0-9]{1,10}", nsid) and int(nsid):
+        return find_drive(address), int(nsid)
+    drive, node = find_drive(text), _node_named(text.strip())
+    device = _device_of(node) if node.exists() else None
+    for number, disk in drive.disks_by_nsid.items():
+        if device and device.name in (disk.name, disk.name.replace("nvme", "ng")):
+            return drive, number
+    if device in drive.block_devices + drive.generic_nodes:
+        raise Refusal(f"{text!r} is a partition, or a namespace without blocks. Name a whole disk.")
+    return drive, None

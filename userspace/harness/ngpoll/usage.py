@@ -151,3 +151,8 @@ def claim(drive: Drive) -> Iterator[None]:
         for disk in drive.disks:
             claims.callback(os.close, _open_alone(drive, f"/dev/{disk.name}", nodes))
         yield
+
+
+def refuse_if_in_use(drive: Drive) -> None:
+    with claim(drive):
+        pass

@@ -25,6 +25,8 @@ from ctypes import (
 from functools import cache
 from typing import Any
 
+from .. import bundle
+
 SONAME = "libngpoll.so.1"
 
 
@@ -144,9 +146,11 @@ UNSIGNED = (c_uint8, c_uint16, c_uint32, c_uint64, c_uint, c_size_t)
 @cache
 def shared_library() -> ctypes.CDLL:
     try:
-        library = ctypes.CDLL(SONAME)
+        library = ctypes.CDLL(bundle.locate(SONAME))
     except OSError as error:
-        remedy = 'Build it with "make tools", and add build/lib to LD_LIBRARY_PATH'
+        remedy = bundle.library_remedy(str(error)) or (
+            'Build it with "make tools", and add build/lib to LD_LIBRARY_PATH'
+        )
         raise Error(errno.ENOENT, f"{error}. {remedy}.") from None
     for name, (result, *arguments) in PROTOTYPES.items():
         function = getattr(library, f"ngpoll_{name}")

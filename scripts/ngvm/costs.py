@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What only the emulator can count: doorbells, system calls and empty polls for each I/O."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+import click
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from ngpoll.compare.contenders import CONTENDERS as BY_NAME
+from ngpoll.results import Contender
+
+from .boot import kernels
+from .count import DRIVE, Cost, Counter
+
+
+@dataclass
+class Row:
+    cost: Cost
+    translated: Cost
+    system_calls: float
+    empty_poll: float | None
+
+
+CONTENDERS = [each for each in BY_NAME.values() if each.tool == "ngbench"]
+INTREE, POLLER = BY_NAME["intree-uring-cmd"], BY_NAME["vfio"]
+
+
+def command(contender: Contender) -> str:
+    engine = {"dedicated": "uring_cmd --dedicated", "libaio": "libaio -p0"}
+    return f"ngbench --engine {engine.get(contender.engine, contender.engine)} -b512 {DRIVE}"
+
+
+def progress(text: str) -> None:
+    click.echo(f"ngpoll: {text}", err=True)
+
+
+def each_in_its_guest(kernel: str, iommu: str, window: int) -> Iterator[tuple[Contender, Counter]]:
+    for driver, group in groupby(CONTENDERS, lambda contender: contender.driver):
+        progress(f"booting a guest for the {driver} driver, with iommu={iommu}")
+        with Counter(driver, kernel, iommu, window) as counter:
+            for contender in group:
+                place = CONTENDERS.index(contender) + 1
+                progress(f"measuring {contender.title} ({place} of {len(CONTENDERS)})")
+                yield contender, counter
+
+
+def measure(kernel: str, iommu: str, window: int) -> dict[Contender, Row]:
+    rows = {}
+    for contender, counter in each_in_its_guest(kernel, iommu, window):
+        cost = counter.cost(command(contender))
+        rows[contender] = Row(
+            cost,
+            cost,
+            counter.system_calls(command(contender)),
+            counter.empty_poll(contender.engine)
+            if contender.engine not in ("libaio", "dedicated")
+            else None,
+        )
+    if iommu != "translate":
+        for contender, counter in each_in_its_guest(kernel, "translate", window):
+            rows[contender].translated = counter.cost(command(contender))
+    return rows
+
+
+def new_table(title: str, first_column: str, *columns: str) -> Table:
+    right = (Column(name, justify="right") for name in columns)
+    return Table(first_column, *right, title=title, title_justify="left", box=box.MARKDOWN)
+
+
+def print_table(table: Table) -> None:
+    Console(width=140, highlight=False, markup=False).print(table)
+
+
+def comparison(rows: dict[Contender, Row], kernel: str, iommu: str) -> Table:
+    table = new_table(
+        f"Cost per I/O, EMULATED (QEMU, Linux {kernels()[kernel]}, iommu={iommu})\n"
+        "512-byte random reads, depth 128, batch 32, one core",
+        "Contender",
+        "Instructions",
+        "System calls",
+        "Doorbells",
+        "Empty poll",
+        "In-tree / this",
+        "This / poller",
+        "Translating",
+    )
+    for contender, row in rows.items():
+        instructions = row.cost.instructions
+        table.add_row(
+            contender.title,
+            f"{instructions:.0f}",
+            f"{row.system_calls:.3f}",
+            f"{row.cost.doorbells:.3f}",
+            "-" if row.empty_poll is None else f"{row.empty_poll:.0f}",
+            f"{rows[INTREE].cost.instructions / instructions:.2f}",
+            f"{instructions / rows[POLLER].cost.instructions:.2f}",
+            f"{row.translated.instructions:.0f}",
+        )
+    table.caption = (
+        "The ratios are of instructions; in-tree means its io_uring_cmd. An empty poll is in "
+        "instructions too, and the last column is the first behind a translating IOMMU. "
+        "None of this is IOPS, or a claim about physical drives."
+    )
+    table.caption_justify = "left"
+    return table

@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Giving each driver the drives, and its best settings."""
+
+import math
+import os
+import re
+from pathlib import Path
+
+from .. import Refusal
+from ..binding import await_condition
+from ..drives import Drive, attribute
+from ..journal import Journal, await_release
+from ..programs import Programs
+from ..results import Contender, DriveFacts, Result
+from ..system import governor_files
+from ..usage import refuse_if_in_use
+
+QUEUE_SETTINGS = {"scheduler": "none", "iostats": "0", "nomerges": "2", "wbt_lat_usec": "0"}
+HUGE_PAGE = 2 << 20
+SPDK_PAGES = 512
+MOST_POLL_QUEUES = 32
+SCAN_SECONDS = 30
+
+
+def _threads_per_drive(result: Result) -> int:
+    return max(math.ceil(point.workload.threads / point.workload.drives) for point in result.points)
+
+
+def _parameters(driver: str, result: Result) -> dict[str, int]:
+    threads = _threads_per_drive(result)
+    # A polled queue goes with a CPU, so threads have one each only if every CPU has.
+    polled = 1 if threads == 1 else min(os.cpu_count() or 1, MOST_POLL_QUEUES)
+    if driver == "ngpoll":
+        return {"poll_queues": polled, "dedicated_queues": max(threads, 4)}
+    return {"poll_queues": polled} if driver == "nvme" else {}
+
+
+def _huge_pages_needed(result: Result) -> int:
+    engines = {each.name: each.engine for each in result.contenders if each.driver == "vfio-pci"}
+    needs = [0]
+    for point in result.points:
+        if point.contender in engines:
+            load = point.workload
+            queues, processes = max(load.threads, load.drives), min(load.threads, load.drives)
+            buffer = math.ceil(load.depth * (load.io_size + 4096) / HUGE_PAGE)
+            spdk = SPDK_PAGES * processes * (engines[point.contender] == "spdk")
+            needs.append(queues * (buffer + 4) + spdk)
+    return max(needs)
+
+
+def _reserve_huge_pages(journal: Journal, result: Result) -> None:
+    """On each node with a drive, and at most half of its memory. A tool says if that is too few."""
+    nodes = {drive.numa_node for drive in result.drives}
+    for node in sorted(Path("/sys/devices/system/node").glob("node[0-9]*")):
+        pool = node / "hugepages/hugepages-2048kB"
+        if pool.exists() and nodes & {-1, int(node.name[4:])}:
+            total_kib = re.findall(r"MemTotal: +(\d+)", (node / "meminfo").read_text())[0]
+            have, free = (int(attribute(pool / f"{name}_hugepages")) for name in ("nr", "free"))
+            wanted = have + _huge_pages_needed(result) - free
+            most = int(total_kib) * 1024 // HUGE_PAGE // 2
+            journal.set(pool / "nr_hugepages", max(have, min(wanted, most)))
+
+
+class Tuner:
+    def __init__(self, journal: Journal, result: Result, programs: Programs) -> None:
+        self.journal, self.result, self.programs = journal, result, programs
+        self.bound: set[str] = set()
+        for facts in result.drives:
+            journal.watch(Drive(facts.address))
+        for file in governor_files():
+            if "performance" in attribute(file.with_name("scaling_available_governors")):
+                journal.set(file, "performance")
+
+    def _load(self, driver: str) -> None:
+        addresses = [facts.address for facts in self.result.drives]
+        try:
+            self.journal.load_module(driver, self.programs.load_command(driver, addresses))
+        except Refusal as refusal:
+            remedy = (
+                ' Install ngpoll-dkms, or build it with "make" and give --module ngpoll.ko.'
+                * (driver == "ngpoll")
+            )
+            raise Refusal(f"{refusal}{remedy}") from None
+
+    def _await_disk(self, facts: DriveFacts) -> None:
+        drive = Drive(facts.address)
+        await_condition(lambda: facts.nsid in drive.disks_by_nsid, SCAN_SECONDS)
+        if facts.serial and (
+            facts.nsid not in drive.disks_by_nsid or drive.fact("serial") != facts.serial
+        ):
+            raise Refusal(
+                f"{facts.address} no longer has namespace {facts.nsid} of the drive with serial "
+                f"number {facts.serial!r}. Check the drive, and the kernel's log."
+            )
+
+    def check_ready(self, contender: Contender, writes: bool) -> None:
+        """Somebody may have mounted a drive since it was bound, and fio would not notice."""
+        if contender.engine == "spdk" and " hugetlbfs " not in attribute(Path("/proc/mounts")):
+            raise Refusal("SPDK needs hugetlbfs. Run: mount -t hugetlbfs none /dev/hugepages")
+        for facts in self.result.drives:
+            if not Drive(facts.address).pci_dir.exists():
+                raise Refusal(f"{facts.address} has gone. Check the kernel's log.")
+            if writes:
+                await_release(Drive(facts.address))
+                refuse_if_in_use(Drive(facts.address))
+
+    def bind(self, driver: str) -> None:
+        self._load(driver)
+        for name, value in _parameters(driver, self.result).items():
+            self.journal.set(Path("/sys/module", driver, "parameters", name), value)
+        if driver == "vfio-pci":
+            _reserve_huge_pages(self.journal, self.result)
+        for facts in self.result.drives:
+            drive = Drive(facts.address)
+            # One that the driver had before the run has other parameters.
+            self.journal.move(drive, driver, afresh=driver not in {"vfio-pci", *self.bound})
+            if driver != "vfio-pci":
+                self._await_disk(facts)
+                self.journal.tune_queues(drive, QUEUE_SETTINGS)
+        self.bound.add(driver)

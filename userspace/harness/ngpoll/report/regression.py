@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One result against an earlier one."""
+
+from dataclasses import dataclass
+
+from .. import Refusal
+from ..results import Point, Result
+from ..workloads import workload_text
+from .flags import result_flags
+from .summary import Row, rows_of
+from .tables import Table, figure_text
+
+# A metric's name, and the sign of a change for the better.
+METRICS = {"iops": ("IOPS", 1), "latency_ns": ("Mean latency, ns", -1)}
+
+
+@dataclass
+class Verdict:
+    table: Table
+    worse: int
+    differences: list[str]
+
+
+def _judge(metric: str, old: Row, new: Row | None, tolerance: float) -> list[str]:
+    """A change counts if it passes the tolerance, and the two sets of repeats do not overlap."""
+    (name, sign), before = METRICS[metric], old.mean(metric) or 0
+    if not new:
+        return ["WORSE", name, figure_text(before), "-", "not measured"]
+    after = new.mean(metric) or 0
+    change, olds, news = after / before - 1, old.repeats[metric], new.repeats[metric]
+    counts = abs(change) > tolerance and (max(news) < min(olds) or min(news) > max(olds))
+    word = "same" if not counts else "better" if change * sign > 0 else "WORSE"
+    return [word, name, figure_text(before), figure_text(after), f"{change:+.1%}"]
+
+
+def _setup(result: Result) -> dict[str, str]:
+    drives = ", ".join(f"{drive.model} {drive.firmware}" for drive in result.drives)
+    return result.system | {
+        "host": result.host,
+        "drives": drives,
+        "flags": " ".join(result_flags(result)),
+    }
+
+
+def compare_results(baseline: Result, result: Result, tolerance: float) -> Verdict:
+    new_rows: dict[Point, Row | None] = dict.fromkeys(result.points)
+    new_rows |= {row.point: row for row in rows_of(result)}
+    lines = []
+    for old in rows_of(baseline):
+        point, new = old.point, new_rows.get(old.point)
+        for metric in METRICS if point in new_rows else ():
+            if old.mean(metric) and (metric in new.repeats if new else metric == "iops"):
+                what = [point.plan, point.contender, workload_text(point.workload)]
+                lines.append(what + _judge(metric, old, new, tolerance))
+    if not lines:
+        raise Refusal(
+            "the two results have no point in common. Run the same plan on as many drives."
+        )
+
+    header = ["Plan", "Contender", "Workload", "Verdict", "Figure", "Baseline", "Now", "Change"]
+    before, after = _setup(baseline), _setup(result)
+    return Verdict(
+        Table("Against the baseline", header, lines, text_columns=5),
+        sum(line[3] == "WORSE" for line in lines),
+        [
+            f"{name} differs: {value!r} then, {after.get(name)!r} now"
+            for name, value in before.items()
+            if value != after.get(name)
+        ],
+    )

@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Versioned JSON files that are whole whenever the program is killed."""
+
+import os
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from . import Refusal
+
+Document = TypeVar("Document")
+
+
+def save(path: Path, document: object) -> None:
+    draft = path.with_name(f".{path.name}.new")
+    draft.unlink(missing_ok=True)
+    with draft.open("xb") as file:
+        file.write(msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Refusal(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise Refusal(f"cannot read {path}: {error.strerror}. Check the name.") from None
+
+
+def load(path: Path, kind: type[Document], name: str, newest: int) -> Document:
+    """`name` is what the file's `format` must be."""
+    try:
+        data: Any = msgspec.json.decode(read_text(path))
+        if not isinstance(data, dict) or data.get("format") != name:
+            raise Refusal(f'{path} is not an {name} file: it lacks "format": "{name}".')
+        if isinstance(version := data.get("version"), int) and version > newest:
+            raise Refusal(
+                f"{path} is from a newer ngpoll: it has version {version}, and this one reads up "
+                f"to {newest}. Upgrade ngpoll."
+            )
+        return msgspec.convert(data, kind)
+    except (msgspec.DecodeError, RecursionError) as error:
+        state = "cut off" if "truncated" in str(error) else "damaged"
+        raise Refusal(f"{path} is {state} ({error}). Copy it again from its source.") from None
