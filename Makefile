@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 BUILD ?= build
-KDIR ?= /lib/modules/$(shell uname -r)/build
-IN_ROOT := scripts/in-root env PYTHONPATH=scripts
+KERNEL_RELEASE ?= $(shell uname -r)
+KDIR ?= /lib/modules/$(KERNEL_RELEASE)/build
+IN_ROOT := scripts/in-root env PYTHONPATH=scripts:userspace/harness
 
 .PHONY: all module tools compare targets profile test test-all test-sanitized lint clean
 .PHONY: guest-build guest-module
@@ -9,10 +10,11 @@ all: module tools
 
 module:
 	@test -d $(KDIR) || { echo "$(KDIR) is missing. Install the kernel's headers" \
-		"(linux-headers-$$(uname -r)) or set KDIR." >&2; exit 1; }
+		"(linux-headers-$(KERNEL_RELEASE)) or set KDIR." >&2; exit 1; }
 	$(MAKE) -C $(KDIR) M=$(CURDIR) modules
 
 include userspace/tools.mk
+include packaging/install.mk
 
 compare targets profile:
 	@$(IN_ROOT) python3 -m ngvm.$@ $(ARGS)

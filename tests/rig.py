@@ -2,14 +2,17 @@
 """A guest with what the tests ask of it again and again."""
 
 import json
+import os
 import re
 import shlex
+import shutil
 import struct
+import subprocess
 import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from ngvm.boot import build_project
+from ngvm.boot import PROJECT, build_project
 from ngvm.drivers import load_script
 from ngvm.guest import Guest
 
@@ -184,3 +187,23 @@ def total(report, direction):
 
 def trace_field(event, name):
     return int(re.search(rf"\b{name}[= ](\w+)", event)[1], 0)
+
+
+def copy_of_checkout(parent):
+    """Without what has been built, as a user would have it."""
+    unwanted = shutil.ignore_patterns(".git", "build", ".hypothesis", "*.egg-info", "*.o", "*.ko")
+    return shutil.copytree(PROJECT, parent / "ngpoll", ignore=unwanted)
+
+
+def shell(script, directory, **environment):
+    """Run in the Debian root, and not in a guest."""
+    result = subprocess.run(
+        ["bash", "-ec", script],
+        cwd=directory,
+        env=os.environ | {"PYTHONPATH": "", "MAKEFLAGS": "-j2"} | environment,
+        capture_output=True,
+        text=True,
+        timeout=1800,
+    )
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+    return result.stdout

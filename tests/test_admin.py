@@ -174,7 +174,7 @@ def test_the_queue_counters_agree_with_the_device(guest):
 def test_udev_makes_stable_links_that_the_tools_take(guest):
     guest.load(parameters=TRUE_IDS)
     guest.run(
-        "cp scripts/udev/60-ngpoll.rules /etc/udev/rules.d;"
+        "cp packaging/60-ngpoll.rules /etc/udev/rules.d;"
         "/usr/lib/systemd/systemd-udevd --daemon;"
         "udevadm trigger --settle -s ngpoll-generic; udevadm control --exit"
     )

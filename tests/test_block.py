@@ -41,8 +41,10 @@ def other(name):
 
 def disks(guest, address):
     """In the order of their namespaces, which the in-tree driver's names need not follow."""
-    lines = guest.run(f"grep -Hx {address} /sys/block/nvme*/device/address | cut -d/ -f4 |"
-                      "while read -r name; do echo $(</sys/block/$name/nsid) $name; done | sort -n")  # fmt: skip
+    lines = guest.run(
+        f"grep -Hx {address} /sys/block/nvme*/device/address | cut -d/ -f4 |"
+        "while read -r name; do echo $(</sys/block/$name/nsid) $name; done | sort -n"
+    )
     return [f"/dev/{name}" for name in lines.split()[1::2]]
 
 
@@ -229,7 +231,7 @@ def test_a_namespace_that_turns_read_only_or_shrinks_shows_on_its_disk(guest):
 
 
 def test_udev_and_lsblk_know_the_disk_by_the_same_names_under_both_drivers(guest):
-    guest.run("cp scripts/udev/60-ngpoll.rules /etc/udev/rules.d")
+    guest.run("cp packaging/60-ngpoll.rules /etc/udev/rules.d")
     seen = {}
     for driver in ("nvme", "ngpoll"):
         guest.switch(driver)
