@@ -4,7 +4,7 @@ KERNEL_RELEASE ?= $(shell uname -r)
 KDIR ?= /lib/modules/$(KERNEL_RELEASE)/build
 IN_ROOT := scripts/in-root env PYTHONPATH=scripts:userspace/harness
 
-.PHONY: all module tools compare targets profile test test-all test-sanitized lint clean
+.PHONY: all module tools compare targets profile traffic test test-all test-sanitized lint clean
 .PHONY: guest-build guest-module
 all: module tools
 
@@ -16,7 +16,7 @@ module:
 include userspace/tools.mk
 include packaging/install.mk
 
-compare targets profile:
+compare targets profile traffic:
 	@$(IN_ROOT) python3 -m ngvm.$@ $(ARGS)
 
 # One test file, and so one guest, at a time on each CPU.

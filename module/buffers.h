@@ -57,6 +57,18 @@ static inline unsigned int ngpoll_min_list_capacity(const struct ngpoll_cmd *cmd
 	return cmd->exact || cmd->len <= NGPOLL_PAGE_SIZE ? 0 : NGPOLL_MAX_SGL_DESCRIPTORS;
 }
 
+/* Where does a registered buffer's part start, and can a command alone describe it? */
+static inline bool ngpoll_iter_is_plain(const struct iov_iter *iter, u32 len, bool sgl,
+					struct page **page, u32 *offset)
+{
+	const struct bio_vec *bvec = iter->bvec;
+
+	*page = bvec->bv_page;
+	*offset = bvec->bv_offset + iter->iov_offset;
+	return likely(iter->iov_offset + len <= bvec->bv_len && IS_ALIGNED(*offset, 4) &&
+		      ngpoll_fits_in_command(*offset, len, sgl));
+}
+
 /*
  * Use a buffer that io_uring keeps pinned for the request's lifetime, if the
  * command alone can describe it. The caller has checked its alignment.
@@ -64,13 +76,7 @@ static inline unsigned int ngpoll_min_list_capacity(const struct ngpoll_cmd *cmd
 static inline bool ngpoll_buffer_borrow(struct ngpoll_cmd *cmd, const struct iov_iter *iter,
 					bool sgl)
 {
-	const struct bio_vec *bvec = iter->bvec;
-	size_t offset = bvec->bv_offset + iter->iov_offset;
-
-	cmd->page = bvec->bv_page;
-	cmd->offset = offset;
-	return likely(iter->iov_offset + cmd->len <= bvec->bv_len && IS_ALIGNED(offset, 4) &&
-		      ngpoll_fits_in_command(offset, cmd->len, sgl));
+	return ngpoll_iter_is_plain(iter, cmd->len, sgl, &cmd->page, &cmd->offset);
 }
 
 /* May sleep, so it is the submitter's job and not the reaper's. */

@@ -124,6 +124,12 @@ static noinline void add(struct ngpoll_cache *cache, const struct ngpoll_cmd *cm
 	queue_delayed_work(ngpoll_admin_wq, &cache->sweep, SWEEP_PERIOD);
 }
 
+static void mark_used(struct entry *entry)
+{
+	if (unlikely(!READ_ONCE(entry->used)))
+		WRITE_ONCE(entry->used, true);
+}
+
 /*
  * Point @cmd, which has taken a registered buffer at @addr without a copy, to
  * its entry. After a miss it is mapped as usual, and the next one hits.
@@ -142,8 +148,7 @@ void ngpoll_cache_look_up(struct ngpoll_cache *cache, struct ngpoll_cmd *cmd, un
 			continue;
 		if ((likely(!cmd->scatter) && offset_in_page(start) + cmd->len <= PAGE_SIZE) ||
 		    has_data(entry->buf, cmd, start)) {
-			if (unlikely(!READ_ONCE(entry->used)))
-				WRITE_ONCE(entry->used, true);
+			mark_used(entry);
 			cmd->cached = entry->buf;
 			cmd->cached_addr = entry->addr + offset_in_page(start);
 			break;
@@ -152,6 +157,30 @@ void ngpoll_cache_look_up(struct ngpoll_cache *cache, struct ngpoll_cmd *cmd, un
 	rcu_read_unlock();
 	if (unlikely(!entry) && !READ_ONCE(cache->closed))
 		add(cache, cmd, start, addr);
+}
+
+/*
+ * The short way, for data within one page. Returns DMA_MAPPING_ERROR after a miss. The
+ * caller holds the queue's lock, so a sweep either finds the slot or has hidden the entry.
+ */
+dma_addr_t ngpoll_cache_map(struct ngpoll_cache *cache, struct ngpoll_mapping *map,
+			    struct page *page, u32 offset, u32 len)
+{
+	unsigned long pfn = page_to_pfn(page) + PFN_DOWN(offset);
+	struct entry *entry;
+
+	if (offset_in_page(offset) + len > PAGE_SIZE)
+		return DMA_MAPPING_ERROR;
+	guard(rcu)();
+	hlist_for_each_entry_rcu(entry, bucket(cache, pfn), link) {
+		if (entry->pfn == pfn) {
+			mark_used(entry);
+			map->held = entry->buf;
+			map->holds = true;
+			return entry->addr + offset_in_page(offset);
+		}
+	}
+	return DMA_MAPPING_ERROR;
 }
 
 static void unlink_idle(struct ngpoll_cache *cache)

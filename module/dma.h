@@ -26,6 +26,8 @@ struct ngpoll_mapping {
 	bool holds;	/* the data's mapping is @held's */
 };
 
+dma_addr_t ngpoll_cache_map(struct ngpoll_cache *cache, struct ngpoll_mapping *map,
+			    struct page *page, u32 offset, u32 len);
 size_t ngpoll_list_size(unsigned int nr_pages);
 int ngpoll_dma_map_scatter(struct device *dev, struct ngpoll_mapping *map, u32 len,
 			   struct nvme_common_command *sqe, bool sgl);
@@ -65,6 +67,24 @@ static __always_inline void ngpoll_point_at(struct nvme_common_command *sqe, dma
 	}
 }
 
+/* For physically contiguous data. Returns its address, or DMA_MAPPING_ERROR. */
+static __always_inline dma_addr_t ngpoll_dma_map_page(struct device *dev,
+						      struct ngpoll_mapping *map, struct page *page,
+						      u32 offset, u32 len,
+						      enum dma_data_direction dir, const u8 *caps)
+{
+	dma_addr_t addr;
+
+	map->holds = false;
+	addr = dma_map_page(dev, page, offset, len, dir);
+	if (unlikely(dma_mapping_error(dev, addr)))
+		return DMA_MAPPING_ERROR;
+	/* Even a direct device can be given a bounce buffer, so ask about this address too. */
+	if (unlikely(!(*caps & NGPOLL_DMA_DIRECT) || dma_need_sync(dev, addr)))
+		*map = (struct ngpoll_mapping) { .addr = addr, .len = len, .dir = dir };
+	return addr;
+}
+
 /* Map @cmd's data and fill in @sqe's data pointer. The caller holds the queue's lock. */
 static __always_inline int ngpoll_dma_map(struct device *dev, struct ngpoll_mapping *map,
 					  const struct ngpoll_cmd *cmd,
@@ -92,12 +112,9 @@ static __always_inline int ngpoll_dma_map(struct device *dev, struct ngpoll_mapp
 		return ngpoll_dma_map_scatter(dev, map, cmd->len, sqe, caps & NGPOLL_DMA_SGL);
 	}
 
-	addr = dma_map_page(dev, cmd->page, cmd->offset, cmd->len, dir);
-	if (unlikely(dma_mapping_error(dev, addr)))
+	addr = ngpoll_dma_map_page(dev, map, cmd->page, cmd->offset, cmd->len, dir, &caps);
+	if (unlikely(addr == DMA_MAPPING_ERROR))
 		return -ENOMEM;
-	/* Even a direct device can be given a bounce buffer, so ask about this address too. */
-	if (unlikely(!(caps & NGPOLL_DMA_DIRECT) || dma_need_sync(dev, addr)))
-		*map = (struct ngpoll_mapping) { .addr = addr, .len = cmd->len, .dir = dir };
 	ngpoll_point_at(sqe, addr, cmd->len, caps & NGPOLL_DMA_SGL);
 	return 0;
 }

@@ -37,15 +37,19 @@ static inline bool ngpoll_device_makes_metadata(union ngpoll_format format, u16 
 	return control & NVME_RW_PRINFO_PRACT && format.metadata_size == format.pi_size;
 }
 
+/* Do the blocks that @cdw12 counts have no metadata, and take exactly @len bytes? */
+static inline bool ngpoll_blocks_fill(union ngpoll_format format, u16 cdw12, u32 len)
+{
+	return format.flags == NGPOLL_FORMAT_BLOCKS && ((u64)cdw12 + 1) << format.lba_shift == len;
+}
+
 /* Is it a read or a write without metadata that fills its buffer exactly? Then it needs no more. */
 static inline bool ngpoll_lengths_are_plain(const struct ngpoll_cmd *cmd)
 {
-	u64 blocks = le16_to_cpu(cmd->sqe.rw.length) + 1;
 	u8 opcode = cmd->sqe.common.opcode;
 
-	return cmd->format.flags == NGPOLL_FORMAT_BLOCKS && !cmd->metadata_len &&
-	       (opcode == nvme_cmd_read || opcode == nvme_cmd_write) &&
-	       blocks << cmd->format.lba_shift == cmd->len;
+	return !cmd->metadata_len && (opcode == nvme_cmd_read || opcode == nvme_cmd_write) &&
+	       ngpoll_blocks_fill(cmd->format, le16_to_cpu(cmd->sqe.rw.length), cmd->len);
 }
 
 /* With the lock of a queue that is not paused, the format cannot change before the command ends. */

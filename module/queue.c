@@ -6,11 +6,8 @@
 
 #include "compat/compat.h"
 #include "lengths.h"
+#include "post.h"
 #include "premapped.h"
-#include "queue.h"
-
-/* Preemption does not flush a plug, so this bounds what a preempted task holds back. */
-#define MAX_BATCH	32
 
 static_assert(sizeof(struct nvme_command) == 64 && sizeof(struct nvme_completion) == 16);
 static_assert(offsetofend(struct ngpoll_slot, id) <= 64);
@@ -26,23 +23,6 @@ static void unplug(struct blk_plug_cb *cb, bool from_schedule)
 	ngpoll_queue_announce(q);
 	WRITE_ONCE(q->plug, NULL);
 	ngpoll_queue_unlock(q, flags);
-}
-
-static __always_inline void announce_or_defer(struct ngpoll_queue *q)
-{
-	struct blk_plug *plug = current->plug;
-
-	if (likely(plug && q->unannounced < MAX_BATCH)) {
-		if (likely(q->plug == plug))
-			return;
-		/* The callback fits on one list at a time; other tasks ring for themselves. */
-		if (!q->plug) {
-			WRITE_ONCE(q->plug, plug);
-			list_add(&q->unplug.list, &plug->cb_list);
-			return;
-		}
-	}
-	ngpoll_queue_announce(q);
 }
 
 /*
@@ -64,18 +44,8 @@ static __always_inline int post(struct ngpoll_queue *q, struct ngpoll_cmd *cmd)
 	if (unlikely(ret))
 		return ret;
 	sqe->common.command_id = slot->id;
-
-	q->free = slot->next_free;
-	slot->req = cmd->req;
-	slot->end = cmd->end;
-	slot->poller = cmd->poller;
-	slot->opcode = cmd->sqe.common.opcode;
-	slot->clock = (struct ngpoll_slot_clock) { .timeout_ms = cmd->timeout_ms };
-
-	if (++q->sq_tail == q->depth)
-		q->sq_tail = 0;
-	q->in_flight++;
-	q->unannounced++;
+	ngpoll_queue_occupy(q, slot, cmd->req, cmd->end, cmd->poller, cmd->sqe.common.opcode,
+			    cmd->timeout_ms);
 	return 0;
 }
 
@@ -182,7 +152,7 @@ int ngpoll_queue_submit(struct ngpoll_queue *q, struct ngpoll_cmd *cmd)
 	unsigned long flags = ngpoll_queue_lock(q);
 
 	if (likely(q->state == NGPOLL_QUEUE_OPEN && q->free) && likely(!post(q, cmd))) {
-		announce_or_defer(q);
+		ngpoll_queue_announce_or_defer(q);
 		ngpoll_queue_unlock(q, flags);
 		return 0;
 	}
@@ -277,7 +247,7 @@ static __always_inline struct ngpoll_request **take(struct ngpoll_queue *q, unsi
 	req = retire(q, slot);
 	req->status = le16_to_cpu(READ_ONCE(cqe->status)) >> 1;
 	req->result = le64_to_cpu(READ_ONCE(cqe->result.u64));
-	if (unlikely(!poller || slot->poller != poller)) {
+	if (unlikely(slot->poller != poller)) {
 		tell_owner(slot, req, end);
 		return last;
 	}
@@ -334,8 +304,10 @@ static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const
 
 void ngpoll_queue_reap(struct ngpoll_queue *q)
 {
+	static const char nobody;
+
 	if (q->state != NGPOLL_QUEUE_DEAD)
-		reap(q, NULL);
+		reap(q, &nobody);
 }
 
 static noinline struct ngpoll_request *reap_for_poller(struct ngpoll_queue *q, const void *poller)

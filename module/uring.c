@@ -2,7 +2,7 @@
 /* The io_uring front end. */
 #include "compat/compat.h"
 #include "policy.h"
-#include "queue.h"
+#include "post.h"
 
 #define BIG_RING	(IO_URING_F_SQE128 | IO_URING_F_CQE32)
 
@@ -53,19 +53,21 @@ int ngpoll_uring_poll(struct io_uring_cmd *ioucmd, struct io_comp_batch *iob,
 		      unsigned int poll_flags)
 {
 	struct ngpoll_request *next, *req = to_request(ioucmd);
-	int found = 0;
 
 	/* Pairs with the release in end_polled(). */
 	if (unlikely(smp_load_acquire(&req->ended))) {
 		finish(ioucmd, 0);
 		return 1;
 	}
-	for (req = ngpoll_queue_poll(req->queue, ring_of(ioucmd)); req; req = next) {
+	req = ngpoll_queue_poll(req->queue, ring_of(ioucmd));
+	if (!req)
+		return 0;
+	for (; req; req = next) {
 		next = req->next;
 		finish(to_ioucmd(req), 0);
-		found++;
 	}
-	return found;
+	/* io_uring counts them itself. */
+	return 1;
 }
 
 static int import_fixed(struct io_uring_cmd *ioucmd, struct ngpoll_cmd *cmd, u64 addr,
@@ -151,7 +153,7 @@ static __always_inline int issued(struct io_uring_cmd *ioucmd, int err)
 	return err;
 }
 
-int ngpoll_uring_io(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
+static noinline int submit_any(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
 {
 	struct ngpoll_file *file = ioucmd->file->private_data;
 	bool flat = ioucmd->cmd_op == NVME_URING_CMD_IO;
@@ -180,6 +182,53 @@ int ngpoll_uring_io(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
 	if (unlikely(file->cache) && !ret && is_cacheable(ioucmd, &cmd))
 		ngpoll_cache_look_up(file->cache, &cmd, addr);
 	return issued(ioucmd, ret ?: ngpoll_queue_submit(q, &cmd));
+}
+
+/*
+ * Polled I/O on a registered buffer, with no copy of the command on the way. If this
+ * returns false, it has taken nothing, and submit_any() reads the entry afresh.
+ */
+static __always_inline bool submit_plain(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
+{
+	const struct nvme_uring_cmd *user = (const void *)ioucmd->sqe->cmd;
+	const struct ngpoll_file *file = ioucmd->file->private_data;
+	struct ngpoll_request *req = to_request(ioucmd);
+	struct iov_iter iter __uninitialized;
+	u32 len = READ_ONCE(user->data_len);
+	u8 opcode = READ_ONCE(user->opcode);
+	u64 addr = READ_ONCE(user->addr);
+	struct ngpoll_queue *q;
+	bool written;
+
+	if (unlikely(!addr || !ngpoll_policy_passes_entry(file, user, opcode, len) ||
+		     io_uring_cmd_import_fixed(addr, len,
+					       opcode == nvme_cmd_write ? ITER_SOURCE : ITER_DEST,
+					       &iter, ioucmd, issue_flags)))
+		return false;
+	q = ngpoll_polled_queue(file);
+	if (unlikely(!q->polled))
+		return false;
+	req->queue = q;
+	req->hold = NGPOLL_HOLD_NOTHING;
+	req->ended = false;
+
+	spin_lock(&q->lock);
+	written = ngpoll_queue_write_plain(q, file, user, &iter, opcode, len);
+	if (likely(written)) {
+		ngpoll_queue_occupy(q, q->free, req, end_polled, ring_of(ioucmd), opcode, 0);
+		ngpoll_queue_announce_or_defer(q);
+	}
+	spin_unlock(&q->lock);
+	return written;
+}
+
+int ngpoll_uring_io(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
+{
+	if (likely(!(~issue_flags & (BIG_RING | IO_URING_F_IOPOLL)) &&
+		   ioucmd->cmd_op == NVME_URING_CMD_IO && ioucmd->flags & IORING_URING_CMD_FIXED &&
+		   submit_plain(ioucmd, issue_flags)))
+		return -EIOCBQUEUED;
+	return submit_any(ioucmd, issue_flags);
 }
 
 int ngpoll_uring_admin(struct io_uring_cmd *ioucmd, unsigned int issue_flags)

@@ -116,8 +116,7 @@ def zones(ns, queue):
 
 
 def metadata(ns, queue):
-    # On 6.12, metadata that spans pages does not come back whole from the in-tree driver.
-    blocks = 40 if ns.info.driver == "nvme" else 100
+    blocks = 100
     size = blocks * (512 + ns.info.metadata_size)
     data, back = queue.buffer[:size], queue.buffer[2 * IO_BYTES :][:size]
     data[:] = bytes(index % 241 for index in range(size))

@@ -28,7 +28,7 @@ OTHERS = {
 MACHINE = Machine([Drive(), Drive(list(OTHERS.values()))], iommu="translate")
 QUEUE_FILES = (
     "logical_block_size physical_block_size minimum_io_size optimal_io_size max_hw_sectors_kb "
-    "write_cache fua rotational discard_max_hw_bytes discard_granularity max_discard_segments "
+    "write_cache fua rotational discard_max_hw_bytes max_discard_segments "
     "write_zeroes_max_bytes zoned nr_zones chunk_sectors max_*zones "
     "zone_append_max_bytes io_poll dma_alignment"
 )
@@ -96,14 +96,14 @@ def test_any_size_and_alignment_reaches_the_right_blocks(guest, pointers):
 @pytest.mark.smoke
 def test_each_format_with_metadata_holds_data_for_both_drivers(guest):
     usable = [i for i, name in enumerate(OTHERS) if "protected" in name or name == "metadata"]
-    check = "cmp -n 512K -i 0:68K /tmp/content $disk"
+    check = "cmp -n 544K -i 0:68K /tmp/content $disk"
     write = "dd if=/tmp/content of=$disk bs=68k seek=1 oflag=direct"
     for driver, steps in (("ngpoll", [write]), ("nvme", [check, write]), ("ngpoll", [check])):
         guest.switch(driver)
         found = disks(guest, SECOND)
         for step in steps:
             if step == write:
-                guest.run("head -c 512K /dev/urandom >/tmp/content")
+                guest.run("head -c 544K /dev/urandom >/tmp/content")
             guest.run(f"for disk in {' '.join(found[i] for i in usable)}; do {step}; done")
     guest.take_log()
 
@@ -111,10 +111,10 @@ def test_each_format_with_metadata_holds_data_for_both_drivers(guest):
 def test_a_block_that_fails_its_guard_is_an_error_and_not_data(guest):
     guest.load()
     disk, nsid = other("protected"), list(OTHERS).index("protected") + 1
-    guest.run(f"dd if=/dev/urandom of={disk} bs=4k count=2 oflag=direct")
-    guest.store(4096, b"changed behind the drive's back", drive=1, namespace=nsid)
+    guest.run(f"dd if=/dev/urandom of={disk} bs=4k count=2 seek=256 oflag=direct")
+    guest.store(MIB + 4096, b"changed behind the drive's back", drive=1, namespace=nsid)
     read = f"os.preadv(os.open('{disk}', os.O_DIRECT), [mmap.mmap(-1, 4096)], %d)"
-    assert [errno_of(guest, read % offset) for offset in (0, 4096)] == [0, errno.EILSEQ]
+    assert [errno_of(guest, read % offset) for offset in (MIB, MIB + 4096)] == [0, errno.EILSEQ]
     guest.take_log()
 
 

@@ -39,9 +39,15 @@ def test_shadow_doorbells_spare_register_writes_and_outlive_a_reset(guest):
 
 def test_the_table_and_the_parameter_together_give_a_drive_its_quirks(guest):
     guest.load(parameters=f"devices={SECOND}")
-    assert guest.read(f"{CONTROLLER}/quirks").split() == ["old_identify", "bogus_ids"]
+    assert guest.read(f"{CONTROLLER}/quirks").split() == [
+        "old_identify",
+        "bogus_ids",
+        "no_write_zeroes",
+    ]
     assert guest.send()["res"] == 0
-    guest.run(f"echo '1:2:no_msi, 0x8086:5845:No-SGL:^bogus_ids' >{PARAMETERS}/quirks")
+    guest.run(
+        f"echo '1:2:no_msi, 0x8086:5845:No-SGL:^bogus_ids:^no_write_zeroes' >{PARAMETERS}/quirks"
+    )
     guest.run(f"cd /sys/bus/pci/drivers/ngpoll; echo {SECOND} >unbind; echo {SECOND} >bind")
     assert guest.read(f"{CONTROLLER}/quirks").split() == ["old_identify", "no_sgl"]
 

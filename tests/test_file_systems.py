@@ -8,7 +8,7 @@ import pytest
 
 from ngvm.machine import Drive, Machine, Namespace
 from rig import CONTROLLER, DISK, FIRST, trace_field
-from workload import PATHS, under_load, writes_by_path
+from workload import PATHS, under_load, writes_by_part
 
 SIZE = 512 << 20
 MACHINE = Machine([Drive([Namespace(SIZE)])], iommu="translate")
@@ -122,7 +122,6 @@ def test_what_fsync_acknowledged_outlasts_the_machine(pool, kernel, tmp_path, ki
     pool.discard()
 
 
-@pytest.mark.smoke
 @each_file_system
 def test_it_moves_between_the_drivers_with_its_content(guest, kind):
     for first, second in (("nvme", "ngpoll"), ("ngpoll", "nvme")):
@@ -143,13 +142,14 @@ def test_a_file_system_and_every_other_path_share_small_queues_and_none_starves(
     partition(guest)
     with under_load(guest):
         mount_new(guest, "ext4", f"{DISK}p1")
-        before = writes_by_path(guest)
+        before = writes_by_part(guest)
         report = json.loads(guest.run(VERIFY, timeout=600))
-        after = writes_by_path(guest)
+        after = writes_by_part(guest)
         guest.run("umount /mnt")
     guest.run(f"{CHECK['ext4']} {DISK}p1")
     assert all(job["read"]["io_bytes"] > 0 and not job["error"] for job in report["jobs"])
-    assert all(after[path] - before[path] >= 20 for path in PATHS), (before, after)
+    progress = [end - start for start, end in zip(before, after, strict=True)]
+    assert sum(writes >= 20 for writes in progress) == len(PATHS), progress
 
 
 def test_an_unbind_writes_a_mounted_file_system_back(guest):

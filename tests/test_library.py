@@ -34,13 +34,13 @@ PASSTHROUGH = [("ngpoll", "batch"), ("ngpoll", "uring_cmd"), ("vfio-pci", "vfio"
 def test_commands_and_their_helpers_through_the_bindings(guest, driver, engine):
     guest.load(driver)
     guest.store(0, bytes(SIZE))
-    script = "tests/library_cases.py"
+    script, cases = "tests/library_cases.py", 8
     if driver == "nvme":
-        # The in-tree driver would let root delete a queue.
-        guest.run(f"grep -v 'raw(0x00' {script} >/tmp/cases.py")
-        script = "/tmp/cases.py"
+        # It would let root delete a queue. On 6.12 it returns zeros for the metadata here.
+        guest.run(f"grep -v -e 'raw(0x00' -e '^run(metadata' {script} >/tmp/cases.py")
+        script, cases = "/tmp/cases.py", 6
     with guest.trace("pci_nvme_dsm_deallocate") as trims:
-        assert len(guest.run(f"{PYTHON} {script} {engine} {FIRST}").split()) == 8
+        assert len(guest.run(f"{PYTHON} {script} {engine} {FIRST}").split()) == cases
     assert [re.findall(r"\d+", event)[-2:] for event in trims] == [["128", "8"], ["5000", "8"]]
     assert guest.stored(7 * 512, 1024) == b"a" * 1024
     guest.take_log()

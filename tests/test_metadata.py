@@ -45,7 +45,7 @@ def test_separate_metadata_reaches_the_drive_from_anywhere_in_memory(guest, via,
 @pytest.mark.parametrize(("nsid", "size"), [(3, 8), (6, 16)])
 def test_the_drive_makes_and_checks_protection_information(guest, nsid, size):
     guest.load()
-    write = {"node": f"/dev/ng64n{nsid}", "nsid": nsid, "opcode": 1, "fill": 1, "cdw10": 5}
+    write = {"node": f"/dev/ng64n{nsid}", "nsid": nsid, "opcode": 1, "fill": 1, "cdw10": 5000}
     commands = [
         write | {"cdw12": PRACT},
         write | {"cdw12": CHECK_GUARD, "opcode": 2, "mlen": size},

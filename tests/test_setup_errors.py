@@ -111,7 +111,8 @@ def test_the_vfio_engine_states_the_drives_queue_limits(guest):
 
 def test_a_named_engine_never_falls_back(guest):
     guest.load(parameters=ONLY_FIRST)
-    assert "needs a block node" in guest.refusal(f"ngbench -a1 {NODE}")
+    guest.partition("/dev/nvme64n1")
+    assert "needs a whole NVMe namespace" in guest.refusal("ngbench -u1 /dev/nvme64n1p1")
     assert "ngpoll bind --driver vfio-pci" in guest.refusal(f"ngbench --engine vfio {NODE}")
     assert "is bound to no driver" in guest.refusal(f"ngbench {SECOND}")
     assert "chose the uring_cmd engine" in guest.attempt(f"ngbench --ios 1 {NODE}").stderr

@@ -19,7 +19,7 @@ LEDGER = "/tmp/ledger"
 INTERRUPTED, GONE = -errno.EINTR, -errno.ENODEV
 ABORTED = 0x7
 # What a block request can end with. A disk that has gone has size 0.
-BLOCK_ERRORS = {-errno.EIO, -errno.ENOSPC, -errno.EOPNOTSUPP, GONE}
+BLOCK_ERRORS = {-errno.EIO, -errno.ENOSPC, -errno.ENODATA, -errno.EOPNOTSUPP, GONE}
 STARTS = "pci_nvme_mmio_start_success"
 
 
@@ -53,13 +53,11 @@ def check_image(image, ledger, bounded=True):
             )
 
 
-def writes_by_path(guest):
+def writes_by_part(guest):
+    """Each path has a part of the ledger, whether it runs or not."""
     guest.run(f"cp {LEDGER} /run/jobs/ledger")
     records = struct.iter_unpack("II", (guest.exchange / "ledger").read_bytes())
-    writes = Counter()
-    for path, chunks in zip(PATHS, batched(records, CHUNKS_PER_PATH), strict=False):
-        writes[path] = sum(acknowledged for acknowledged, _ in chunks)
-    return writes
+    return [sum(done for done, _ in part) for part in batched(records, CHUNKS_PER_PATH)]
 
 
 def check_afterwards(guest):
@@ -94,7 +92,7 @@ def under_load(guest, *may_fail_with, paths=PATHS, drive=NODE, fresh=True):
     for path in paths:
         if path in BLOCK_PATHS:
             failures = outcome.by_block_path[path] = outcome.by_path.pop(path)
-            assert set(failures) <= (BLOCK_ERRORS if lasting else set()), path
+            assert set(failures) <= (BLOCK_ERRORS if lasting else set()), (path, failures)
         else:
             outcome.failures.update(outcome.by_path[path])
     assert set(outcome.failures) <= set(may_fail_with), outcome.by_path

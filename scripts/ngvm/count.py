@@ -46,12 +46,16 @@ class Counter:
         *,
         parameters: str = "",
         drive_count: int = 1,
+        cpus: int = 1,
+        plugin: str = "",
     ) -> None:
         self.driver = driver
         self.window = window
         self.parameters = parameters
         drives = [Drive([Namespace(size=16 << 30, null=True)]) for _ in range(drive_count)]
-        self.machine = Machine(drives, cpus=1, iommu=iommu, count_instructions=True, kernel=kernel)
+        self.machine = Machine(
+            drives, cpus, iommu=iommu, count_instructions=True, kernel=kernel, plugin=plugin
+        )
         self._running = ExitStack()
 
     def __enter__(self) -> Self:
@@ -75,7 +79,7 @@ class Counter:
 
     def _let_the_device_go_first(self) -> None:
         """On one host CPU, an idle-class vCPU runs only when the drive has nothing left to do."""
-        (vcpu,) = self.guest.qmp("query-cpus-fast")
+        vcpu, *_ = self.guest.qmp("query-cpus-fast")
         # The CPU that QEMU is on now is the one that another guest is least likely to use.
         stat = Path(f"/proc/{vcpu['thread-id']}/stat").read_text()
         host_cpu = int(stat.rpartition(")")[2].split()[36])
@@ -95,7 +99,7 @@ class Counter:
             [float(field) for field in line.split()]
             for line in self.guest.run("cat /proc/uptime; sleep 1; cat /proc/uptime").splitlines()
         )
-        return after[1] - before[1] > 0.95 * (after[0] - before[0])
+        return after[1] - before[1] > 0.95 * self.machine.cpus * (after[0] - before[0])
 
     def _settle(self) -> None:
         """The in-tree driver can leave a worker spinning, which would double the next figure."""
@@ -126,7 +130,7 @@ class Counter:
         if result.status not in (0, FIO_INTERRUPTED) or "error" in result.stdout.lower():
             raise CommandError(f"`{command}` had failed I/O\n{result.stdout}{result.stderr}")
 
-    def _sample(self, job: Job, ios: int) -> tuple[int, int]:
+    def sample(self, job: Job, ios: int) -> tuple[int, int]:
         """Run the stopped guest for about `ios` reads; return the instructions and the reads."""
         instructions, reads = self._instructions(), self._reads()
         self.guest.qmp("cont")
@@ -140,21 +144,26 @@ class Counter:
         window = window or self.window
         with self._load(command) as job:
             self.guest.qmp("stop")
-            instructions, reads = self._sample(job, window)
+            instructions, reads = self.sample(job, window)
             with self.guest.trace("pci_nvme_mmio_doorbell_*") as doorbells:
-                _, traced_reads = self._sample(job, window // 2)
+                _, traced_reads = self.sample(job, window // 2)
             self.guest.qmp("cont")
         return Cost(instructions / reads, len(doorbells) / traced_reads)
 
-    def profile(self, command: str, ios: int) -> dict[tuple[Symbol, int], float]:
-        """How often each instruction runs per I/O, by its function and its offset in there."""
+    @contextmanager
+    def stopped_under(self, command: str) -> Iterator[tuple[Job, Symbols]]:
+        """Stop the guest while a tool is in full swing, for sample() to move it on."""
         self._settle()
         with self._load(command) as job:
             symbols = Symbols(self.guest, int(self.guest.run(f"cat /run/{job.name}.pid")))
             self.guest.qmp("stop")
-            with self.guest.executed() as addresses:
-                _, reads = self._sample(job, ios)
+            yield job, symbols
             self.guest.qmp("cont")
+
+    def profile(self, command: str, ios: int) -> dict[tuple[Symbol, int], float]:
+        """How often each instruction runs per I/O, by its function and its offset in there."""
+        with self.stopped_under(command) as (job, symbols), self.guest.executed() as addresses:
+            _, reads = self.sample(job, ios)
         return {
             (symbol := symbols.at(address), address - symbol[0]): count / reads
             for address, count in addresses.items()

@@ -25,7 +25,7 @@ from .machine import Machine, Properties
 # Faults that the kernel reports without a panic.
 KERNEL_COMPLAINT = re.compile(r"WARNING:|\bBUG\b|Oops|Call Trace:|DMAR: .*fault|nobody cared")
 COMMAND_SECONDS = 180
-BOOT_SECONDS = 120
+BOOT_SECONDS = 120 if boot.SANITIZER_KERNEL in boot.kernels() else 60
 
 
 class GuestError(Exception):
@@ -118,6 +118,8 @@ class Guest:
         # timeout(1) holds the deadline even if this process is stopped or stuck.
         command = ["timeout", "--foreground", "--kill-after=2", str(self.deadline)]
         command += ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"]
+        # The firmware then leaves the drives alone.
+        command += ["-boot", "strict=on"]
         command += self.machine.qemu_options(self.scratch, self.kvm)
         command += ["-kernel", str(boot.kernel_image(self.machine.kernel))]
         command += ["-initrd", str(boot.make_initramfs(self.scratch, self.machine.kernel))]

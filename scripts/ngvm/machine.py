@@ -115,6 +115,8 @@ class Machine:
     """A series, such as 7.3."""
     hotplug: bool = False
     """Linux runs the PCIe slots itself, and the links to the host outlast a sleep."""
+    plugin: str = ""
+    """The value of QEMU's -plugin."""
 
     def qemu_options(self, scratch: Path, kvm: bool) -> list[str]:
         options = ["-machine", "q35,kernel-irqchip=split,sata=off,usb=off,i8042=off"]
@@ -125,6 +127,8 @@ class Machine:
         options += ["-smp", f"{self.cpus},threads={self.threads_per_core}"]
         if self.count_instructions:
             options += ["-icount", "shift=0,sleep=off"]
+        if self.plugin:
+            options += ["-plugin", self.plugin]
         if self.hotplug:
             options += ["-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"]
         if self.iommu != "off":

@@ -101,6 +101,7 @@ def standard(targets: Targets) -> None:
         targets.ratio_at_least(
             f"t/io_uring at depth {depth}: in-tree / ngpoll", theirs, mine, least
         )
+    targets.at_most("t/io_uring, instructions per I/O", ours.t_io_uring.instructions, 1100)
     targets.at_most(
         "Doorbell writes per I/O", ours.t_io_uring.doorbells, intree.t_io_uring.doorbells
     )
@@ -116,6 +117,8 @@ def cache(targets: Targets) -> None:
         theirs, ours = on_both_drivers(kernel, "translate", "map_cache_mb=64")
         what = f"t/io_uring, translating, cache on, on {kernel}: in-tree / ngpoll"
         targets.ratio_at_least(what, theirs, ours, least)
+        if kernel == DEFAULT_KERNEL:
+            targets.at_most("The same, instructions per I/O", ours.instructions, 1150)
 
 
 def dedicated(targets: Targets) -> None:
@@ -137,10 +140,10 @@ def batch(targets: Targets) -> None:
         eight = counter.cost(f"{BATCH} -d{8 * 128} -s{8 * 32} -c{8 * 32} {drives}")
 
     with_latency = f"{timed_poller.instructions:.0f} with -t1"
-    targets.at_most("VFIO poller, instructions per I/O", poller.instructions, 150, with_latency)
+    targets.at_most("VFIO poller, instructions per I/O", poller.instructions, 120, with_latency)
     for what, cost in (("Batch ring", plain), ("Batch ring, translating", translated)):
         over_poller = f"{cost.instructions / poller.instructions:.2f} times the poller"
-        targets.at_most(what, cost.instructions, 230, over_poller)
+        targets.at_most(what, cost.instructions, 210, over_poller)
     targets.at_most("Batch ring with -t1", timed.instructions, 350)
     targets.at_most("Batch ring at depth 1 with -t1", shallow.instructions, 1096)
     targets.ratio_at_most("Batch ring, 8 drives / one drive", eight, plain, 1.15)

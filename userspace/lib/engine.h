@@ -150,26 +150,29 @@ static inline size_t max_data_bytes(const struct ngpoll_queue *q, const struct t
 	return MAX(io_data_bytes(target, &largest), q->max_io_bytes);
 }
 
-/*
- * The target of a valid I/O, or NULL. Engines call this in the loop that builds
- * their commands. Whether the blocks exist is for the drive to say.
- */
-static __always_inline const struct target *checked_target(const struct ngpoll_queue *q,
-							   const struct ngpoll_io *io)
+/* Whether the blocks exist is for the drive to say. */
+static __always_inline bool io_suits(const struct ngpoll_queue *q, const struct target *target,
+				     const struct ngpoll_io *io)
 {
 	size_t offset = (uintptr_t)io->buffer - (uintptr_t)q->buffer;
 	unsigned int is_write = NGPOLL_OP_READ - io->op;
+
+	/* One test for a misaligned offset, and for one so large that the sum could wrap. */
+	return likely(is_write <= 1 && io->blocks - 1 < target->max_blocks[is_write] &&
+		      !(offset & ~(NGPOLL_MAX_BUFFER_BYTES - 4)) &&
+		      offset + io_bytes(target, io) <= q->buffer_bytes);
+}
+
+/* The target of a valid I/O, or NULL. Engines call this in the loop that builds their commands. */
+static __always_inline const struct target *checked_target(const struct ngpoll_queue *q,
+							   const struct ngpoll_io *io)
+{
 	const struct target *target;
 
-	if (unlikely(io->ns >= q->nr_targets || is_write > 1))
+	if (unlikely(io->ns >= q->nr_targets))
 		return NULL;
 	target = &q->targets[io->ns];
-	/* One test for a misaligned offset, and for one so large that the sum could wrap. */
-	if (unlikely(io->blocks - 1 >= target->max_blocks[is_write] ||
-		     offset & ~(NGPOLL_MAX_BUFFER_BYTES - 4) ||
-		     offset + io_bytes(target, io) > q->buffer_bytes))
-		return NULL;
-	return target;
+	return io_suits(q, target, io) ? target : NULL;
 }
 
 /* For the block engines. A block whose offset would wrap becomes one that no device has. */

@@ -86,9 +86,9 @@ static int own_failure(const struct vfio_ctrl *ctrl)
 {
 	uint32_t csts = ngpoll_vfio_read(&ctrl->dev, NVME_REG_CSTS);
 
-	if (csts == ~0U || !(csts & CSTS_READY))
-		return -ENODEV;
-	return NVME_CSTS_CFS(csts) ? -EIO : 0;
+	if (csts != ~0U && NVME_CSTS_CFS(csts))
+		return -EIO;
+	return csts != ~0U && csts & CSTS_READY ? 0 : -ENODEV;
 }
 
 /* Have the drive write its cache back, if it is in a state to. */

@@ -71,12 +71,9 @@ static noinline uint64_t fill_prp_list(struct poller *p, const struct qpair *qp,
 	return (uintptr_t)list + qp->iova_offset;
 }
 
-static __always_inline struct hw_sqe *next_entry(struct qpair *qp)
+static __always_inline struct hw_sqe *entry_after(const struct qpair *qp, struct hw_sqe *entry)
 {
-	struct hw_sqe *entry = qp->sq_next;
-
-	qp->sq_next = unlikely(entry + 1 == qp->sq_end) ? qp->sq : entry + 1;
-	return entry;
+	return unlikely(entry + 1 == qp->sq_end) ? qp->sq : entry + 1;
 }
 
 /* The second PRP, for data from the address @first up to @end. */
@@ -90,23 +87,31 @@ static __always_inline uint64_t second_prp(struct poller *p, const struct qpair 
 	return end <= second + HW_PAGE_SIZE ? second : fill_prp_list(p, qp, id, second, end);
 }
 
-/* It is compiled twice, so that the usual formats do not pay for those with metadata. */
+/* It is compiled three times, so that one plain drive pays neither for others nor for metadata. */
 static __always_inline unsigned int write_commands(struct poller *p, const struct ngpoll_io *ios,
-						   unsigned int count, bool metadata)
+						   unsigned int count, bool metadata, bool alone)
 {
 	const struct ngpoll_io *io, *end = ios + count;
+	const struct target *only = p->q.targets;
+	struct hw_sqe *entry = p->qpairs->sq_next;
+	struct qpair *qp = p->qpairs;
 	struct tracker *free = p->free;
 
 	for (io = ios; io < end; io++) {
-		const struct target *target = checked_target(&p->q, io);
+		const struct target *target = alone ? only : checked_target(&p->q, io);
 		struct tracker *tracker = free;
 		size_t id = tracker - p->trackers;
-		uint64_t first, last, prp2;
-		struct qpair *qp;
+		uint64_t opcode, blocks, first, last, prp2;
 
-		if (!target)
+		if (unlikely(alone ? io->ns || !io_suits(&p->q, only, io) : !target))
 			break;
-		qp = target->channel;
+		/* Read before the stores, which the compiler must assume to change them. */
+		opcode = io->op;
+		blocks = io->blocks - 1;
+		if (!alone) {
+			qp = target->channel;
+			entry = qp->sq_next;
+		}
 		first = (uintptr_t)io->buffer + qp->iova_offset;
 		last = first + (metadata ? io_data_bytes(target, io) : io_bytes(target, io));
 		prp2 = second_prp(p, qp, id, first, last);
@@ -114,16 +119,21 @@ static __always_inline unsigned int write_commands(struct poller *p, const struc
 		free = tracker->link;
 		tracker->link = qp;
 		tracker->user_data = io->user_data;
-		hw_write_sqe(next_entry(qp), (struct hw_sqe) {
-			.head = qp->head | id << 16 | io->op,
+		hw_write_sqe(entry, (struct hw_sqe) {
+			.head = qp->head | id << 16 | opcode,
 			.metadata = metadata && target->separate_metadata ? last : 0,
 			.prp1 = first,
 			.prp2 = prp2,
 			.cdw10_11 = io->lba,
-			.cdw12_13 = (io->blocks - 1) | (metadata ? target->control << 16 : 0),
+			.cdw12_13 = blocks | (metadata ? target->control << 16 : 0),
 			.cdw14_15 = metadata ? (uint32_t)io->lba : 0,
 		});
+		entry = entry_after(qp, entry);
+		if (!alone)
+			qp->sq_next = entry;
 	}
+	if (alone)
+		qp->sq_next = entry;
 	p->free = free;
 	return io - ios;
 }
@@ -132,8 +142,10 @@ static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios,
 {
 	struct poller *p = to_poller(q);
 
-	return p->has_metadata ? write_commands(p, ios, count, true) :
-				 write_commands(p, ios, count, false);
+	if (p->has_metadata)
+		return write_commands(p, ios, count, true, false);
+	return q->nr_targets == 1 ? write_commands(p, ios, count, false, true) :
+				    write_commands(p, ios, count, false, false);
 }
 
 static void prepare_cmd(struct ngpoll_queue *q, const struct target *target,
@@ -155,7 +167,8 @@ static void prepare_cmd(struct ngpoll_queue *q, const struct target *target,
 	}
 	if (cmd->metadata_bytes)
 		sqe.metadata = (uintptr_t)cmd->metadata + qp->iova_offset;
-	hw_write_sqe(next_entry(qp), sqe);
+	hw_write_sqe(qp->sq_next, sqe);
+	qp->sq_next = entry_after(qp, qp->sq_next);
 }
 
 static __always_inline void announce(struct qpair *qp)
