@@ -238,6 +238,7 @@ def test_what_could_lose_data_is_refused_before_any_change(guest, disk):
         assert words in output
     assert "only root" in refusal(guest, f"{NOBODY} ngpoll compare -o /tmp/new.json {FIRST}")
     declined = guest.attempt(
+        "mkdir -p /dev/pts; mount -t devpts none /dev/pts;"
         f"echo n | script -qec '{COMPARE} -o {RESULT} --destroy-data {FIRST}' /dev/null"
     )
     assert "nothing was written" in declined.stdout
