@@ -129,7 +129,7 @@ int ngpoll_request_queues(struct ngpoll_ctrl *ctrl, unsigned int count)
 	ret = set_feature(ctrl, NVME_FEAT_NUM_QUEUES, (count - 1) << 16 | (count - 1), NULL, 0,
 			  &granted);
 	if (ret)
-		return ret < 0 ? ret : -EIO;
+		return ngpoll_errno(ret);
 	return min3(count, (granted & 0xffff) + 1, (granted >> 16) + 1);
 }
 

@@ -198,39 +198,24 @@ static int init_request(struct blk_mq_tag_set *set, struct request *rq, unsigned
 	return 0;
 }
 
-static unsigned int nr_irq_queues(const struct ngpoll_ctrl *ctrl)
-{
-	return ctrl->nr_io_queues - ctrl->nr_poll_queues - ctrl->nr_dedicated_queues;
-}
-
 /* Polled queues are dealt out in order, so those beyond the CPUs are never used. */
 static unsigned int nr_routed_poll_queues(const struct ngpoll_ctrl *ctrl)
 {
 	return min(ctrl->nr_poll_queues, num_possible_cpus());
 }
 
-/* The contexts are the interrupt queues and then the polled ones. See io_queues.c for the IDs. */
-static struct ngpoll_queue *queue_of_context(const struct ngpoll_ctrl *ctrl, unsigned int index)
-{
-	if (index >= nr_irq_queues(ctrl))
-		return ctrl->io_queues[1 + index - nr_irq_queues(ctrl)];
-	if (!index)
-		return ctrl->io_queues[0];
-	return ctrl->io_queues[index + ctrl->nr_poll_queues + ctrl->nr_dedicated_queues];
-}
-
 static unsigned int context_of_queue(const struct ngpoll_ctrl *ctrl, const struct ngpoll_queue *q)
 {
 	unsigned int index = 0;
 
-	while (queue_of_context(ctrl, index) != q)
+	while (ngpoll_shared_queue(ctrl, index) != q)
 		index++;
 	return index;
 }
 
 static int init_hctx(struct blk_mq_hw_ctx *hctx, void *ctrl, unsigned int index)
 {
-	struct ngpoll_queue *q = queue_of_context(ctrl, index);
+	struct ngpoll_queue *q = ngpoll_shared_queue(ctrl, index);
 
 	WRITE_ONCE(q->end_own, end_interrupt);
 	hctx->driver_data = q;
@@ -244,7 +229,7 @@ static void map_queues(struct blk_mq_tag_set *set)
 	const struct ngpoll_ctrl *ctrl = set->driver_data;
 	unsigned int cpu;
 
-	irq->nr_queues = nr_irq_queues(ctrl);
+	irq->nr_queues = ngpoll_nr_irq_queues(ctrl);
 	for_each_possible_cpu(cpu)
 		irq->mq_map[cpu] = context_of_queue(ctrl, ctrl->routes[cpu].irq);
 	if (!ctrl->nr_poll_queues)
@@ -281,7 +266,7 @@ int ngpoll_block_start(struct ngpoll_ctrl *ctrl)
 	*set = (struct blk_mq_tag_set) {
 		.ops = &ops,
 		.nr_maps = ctrl->nr_poll_queues ? HCTX_MAX_TYPES : 1,
-		.nr_hw_queues = nr_irq_queues(ctrl) + nr_routed_poll_queues(ctrl),
+		.nr_hw_queues = ngpoll_nr_irq_queues(ctrl) + nr_routed_poll_queues(ctrl),
 		.queue_depth = ctrl->io_queues[0]->depth - 1,
 		.cmd_size = sizeof(struct ngpoll_block_cmd),
 		.numa_node = dev_to_node(&ctrl->pdev->dev),

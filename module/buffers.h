@@ -57,16 +57,20 @@ static inline unsigned int ngpoll_min_list_capacity(const struct ngpoll_cmd *cmd
 	return cmd->exact || cmd->len <= NGPOLL_PAGE_SIZE ? 0 : NGPOLL_MAX_SGL_DESCRIPTORS;
 }
 
-/* Where does a registered buffer's part start, and can a command alone describe it? */
-static inline bool ngpoll_iter_is_plain(const struct iov_iter *iter, u32 len, bool sgl,
-					struct page **page, u32 *offset)
+/* From the start of its first segment's page. */
+static inline u32 ngpoll_iter_offset(const struct iov_iter *iter)
 {
-	const struct bio_vec *bvec = iter->bvec;
+	return iter->bvec->bv_offset + iter->iov_offset;
+}
 
-	*page = bvec->bv_page;
-	*offset = bvec->bv_offset + iter->iov_offset;
-	return likely(iter->iov_offset + len <= bvec->bv_len && IS_ALIGNED(*offset, 4) &&
-		      ngpoll_fits_in_command(*offset, len, sgl));
+/* Can a command alone describe this part of a registered buffer? */
+static inline bool ngpoll_iter_is_plain(const struct iov_iter *iter, bool sgl)
+{
+	u32 offset = ngpoll_iter_offset(iter);
+
+	return likely(iter->iov_offset + iov_iter_count(iter) <= iter->bvec->bv_len &&
+		      IS_ALIGNED(offset, 4) &&
+		      ngpoll_fits_in_command(offset, iov_iter_count(iter), sgl));
 }
 
 /*
@@ -76,7 +80,9 @@ static inline bool ngpoll_iter_is_plain(const struct iov_iter *iter, u32 len, bo
 static inline bool ngpoll_buffer_borrow(struct ngpoll_cmd *cmd, const struct iov_iter *iter,
 					bool sgl)
 {
-	return ngpoll_iter_is_plain(iter, cmd->len, sgl, &cmd->page, &cmd->offset);
+	cmd->page = iter->bvec->bv_page;
+	cmd->offset = ngpoll_iter_offset(iter);
+	return ngpoll_iter_is_plain(iter, sgl);
 }
 
 /* May sleep, so it is the submitter's job and not the reaper's. */

@@ -61,16 +61,16 @@ static bool has_range(const struct ngpoll_premapped *buf, size_t offset, phys_ad
 	return true;
 }
 
-static noinline bool has_data(const struct ngpoll_premapped *buf, const struct ngpoll_cmd *cmd,
-			      phys_addr_t start)
+static noinline bool has_data(const struct ngpoll_premapped *buf, phys_addr_t start, u32 len,
+			      struct ngpoll_scatter *scatter)
 {
 	size_t offset = offset_in_page(start);
 	struct scatterlist *sg;
 	int i;
 
-	if (!cmd->scatter)
-		return has_range(buf, offset, start, cmd->len);
-	for_each_sg(cmd->scatter->sg, sg, cmd->scatter->nr_segments, i) {
+	if (!scatter)
+		return has_range(buf, offset, start, len);
+	for_each_sg(scatter->sg, sg, scatter->nr_segments, i) {
 		if (!has_range(buf, offset, sg_phys(sg), sg->length))
 			return false;
 		offset += sg->length;
@@ -104,7 +104,8 @@ static bool try_to_add(struct ngpoll_cache *cache, const struct ngpoll_cmd *cmd,
 		return false;
 	entry = kmalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
 	/* The address may hold other memory by now, or never have been the user's. */
-	if (entry && buf->mapped_len && len <= buf->granule && has_data(buf, cmd, start)) {
+	if (entry && buf->mapped_len && len <= buf->granule &&
+	    has_data(buf, start, cmd->len, cmd->scatter)) {
 		*entry = (struct entry) {
 			.pfn = PHYS_PFN(start), .addr = buf->bases[0], .buf = buf, .used = true,
 		};
@@ -124,10 +125,22 @@ static noinline void add(struct ngpoll_cache *cache, const struct ngpoll_cmd *cm
 	queue_delayed_work(ngpoll_admin_wq, &cache->sweep, SWEEP_PERIOD);
 }
 
-static void mark_used(struct entry *entry)
+/* The caller is in an RCU read section. */
+static __always_inline struct entry *find(struct ngpoll_cache *cache, unsigned long pfn, u32 offset,
+					  u32 len, struct ngpoll_scatter *scatter)
 {
-	if (unlikely(!READ_ONCE(entry->used)))
-		WRITE_ONCE(entry->used, true);
+	struct entry *entry;
+
+	hlist_for_each_entry_rcu(entry, bucket(cache, pfn), link) {
+		if (entry->pfn == pfn &&
+		    (likely(!scatter && offset + len <= PAGE_SIZE) ||
+		     has_data(entry->buf, PFN_PHYS(pfn) + offset, len, scatter))) {
+			if (unlikely(!READ_ONCE(entry->used)))
+				WRITE_ONCE(entry->used, true);
+			return entry;
+		}
+	}
+	return NULL;
 }
 
 /*
@@ -143,16 +156,10 @@ void ngpoll_cache_look_up(struct ngpoll_cache *cache, struct ngpoll_cmd *cmd, un
 	/* Pairs with the release in sweep(): the new epoch hides what it unlinked. */
 	cmd->cache_epoch = smp_load_acquire(&cmd->file->cache_epoch);
 	rcu_read_lock();
-	hlist_for_each_entry_rcu(entry, bucket(cache, PHYS_PFN(start)), link) {
-		if (entry->pfn != PHYS_PFN(start))
-			continue;
-		if ((likely(!cmd->scatter) && offset_in_page(start) + cmd->len <= PAGE_SIZE) ||
-		    has_data(entry->buf, cmd, start)) {
-			mark_used(entry);
-			cmd->cached = entry->buf;
-			cmd->cached_addr = entry->addr + offset_in_page(start);
-			break;
-		}
+	entry = find(cache, PHYS_PFN(start), offset_in_page(start), cmd->len, cmd->scatter);
+	if (likely(entry)) {
+		cmd->cached = entry->buf;
+		cmd->cached_addr = entry->addr + offset_in_page(start);
 	}
 	rcu_read_unlock();
 	if (unlikely(!entry) && !READ_ONCE(cache->closed))
@@ -160,8 +167,8 @@ void ngpoll_cache_look_up(struct ngpoll_cache *cache, struct ngpoll_cmd *cmd, un
 }
 
 /*
- * The short way, for data within one page. Returns DMA_MAPPING_ERROR after a miss. The
- * caller holds the queue's lock, so a sweep either finds the slot or has hidden the entry.
+ * The short way, for contiguous data. Returns DMA_MAPPING_ERROR after a miss. The caller
+ * holds the queue's lock, so a sweep either finds the slot or has hidden the entry.
  */
 dma_addr_t ngpoll_cache_map(struct ngpoll_cache *cache, struct ngpoll_mapping *map,
 			    struct page *page, u32 offset, u32 len)
@@ -169,18 +176,13 @@ dma_addr_t ngpoll_cache_map(struct ngpoll_cache *cache, struct ngpoll_mapping *m
 	unsigned long pfn = page_to_pfn(page) + PFN_DOWN(offset);
 	struct entry *entry;
 
-	if (offset_in_page(offset) + len > PAGE_SIZE)
-		return DMA_MAPPING_ERROR;
 	guard(rcu)();
-	hlist_for_each_entry_rcu(entry, bucket(cache, pfn), link) {
-		if (entry->pfn == pfn) {
-			mark_used(entry);
-			map->held = entry->buf;
-			map->holds = true;
-			return entry->addr + offset_in_page(offset);
-		}
-	}
-	return DMA_MAPPING_ERROR;
+	entry = find(cache, pfn, offset_in_page(offset), len, NULL);
+	if (unlikely(!entry))
+		return DMA_MAPPING_ERROR;
+	map->held = entry->buf;
+	map->holds = true;
+	return entry->addr + offset_in_page(offset);
 }
 
 static void unlink_idle(struct ngpoll_cache *cache)

@@ -10,15 +10,6 @@
 
 static struct dentry *root;
 
-/* A burst does not spend a store on its opcodes. */
-const char *ngpoll_slot_name(const struct ngpoll_slot *slot, char *name)
-{
-	if (slot->req->hold == NGPOLL_HOLD_COOKIE)
-		return "read or write";
-	snprintf(name, NGPOLL_COMMAND_NAME_SIZE, "opcode 0x%02x", slot->opcode);
-	return name;
-}
-
 static const char *state_name(const struct ngpoll_queue *q)
 {
 	static const char * const names[] = {

@@ -70,6 +70,6 @@ const char *ngpoll_disk_limits(const struct ngpoll_ctrl *ctrl, const struct ngpo
 
 /* zones.c */
 int ngpoll_report_zones(struct gendisk *gendisk, sector_t sector, unsigned int nr_zones,
-			ZONE_REPORT_PARAMETERS);
+			ZONE_REPORTER args);
 
 #endif

@@ -13,17 +13,12 @@
 #define SHORT_PI_SIZE	8
 #define LONG_PI_SIZE	16
 
-static int as_errno(int status)
-{
-	return status > 0 ? -EIO : status;
-}
-
 /* A drive without the log gets an empty one: no command is known to be harmless. */
 int ngpoll_identify_effects(struct ngpoll_ctrl *ctrl, u8 csi, struct nvme_effects_log *log)
 {
 	if (ctrl->id->lpa & NVME_CTRL_LPA_CMD_EFFECTS_LOG)
-		return as_errno(ngpoll_get_log(ctrl, NVME_LOG_CMD_EFFECTS, 0, csi, log,
-					       sizeof(*log)));
+		return ngpoll_errno(ngpoll_get_log(ctrl, NVME_LOG_CMD_EFFECTS, 0, csi, log,
+    					       sizeof(*log)));
 	memset(log, 0, sizeof(*log));
 	return 0;
 }
@@ -45,7 +40,7 @@ int ngpoll_identify_ctrl(struct ngpoll_ctrl *ctrl)
 
 	ret = id ? ngpoll_identify(ctrl, NVME_ID_CNS_CTRL, 0, 0, id) : -ENOMEM;
 	if (ret)
-		return as_errno(ret);
+		return ngpoll_errno(ret);
 	/* A drive can be swapped while the machine sleeps. */
 	if (ctrl->max_transfer && memcmp(id->sn, ctrl->id->sn, sizeof(id->sn))) {
 		dev_err(&ctrl->dev, "the serial number has changed\n");
@@ -94,7 +89,8 @@ static int read_descriptors(struct ngpoll_ctrl *ctrl, u32 nsid, struct ngpoll_ns
 	ret = ngpoll_identify(ctrl, NVME_ID_CNS_NS_DESC_LIST, nsid, 0, buffer);
 	/* Where there is only one command set, a drive that never gives the list can do without. */
 	if (ret)
-		return !has_command_sets && ret > 0 && ret & NVME_STATUS_DNR ? 0 : as_errno(ret);
+		return !has_command_sets && ret > 0 && ret & NVME_STATUS_DNR ? 0 :
+		       ngpoll_errno(ret);
 
 	for (pos = 0; pos + sizeof(*desc) < NVME_IDENTIFY_DATA_SIZE; pos += desc->nidl) {
 		desc = (const void *)&buffer[pos];
@@ -118,7 +114,7 @@ static int read_protection(struct ngpoll_ctrl *ctrl, u32 nsid, unsigned int lbaf
 		return 0;
 	ret = ngpoll_identify(ctrl, NVME_ID_CNS_CS_NS, nsid, NVME_CSI_NVM, id);
 	if (ret)
-		return as_errno(ret);
+		return ngpoll_errno(ret);
 
 	elbaf = le32_to_cpu(id->elbaf[lbaf]);
 	guard = nvme_elbaf_guard_type(elbaf);
@@ -143,7 +139,7 @@ static int read_block_format(struct ngpoll_ctrl *ctrl, u32 nsid, struct ngpoll_n
 
 	ret = ngpoll_identify(ctrl, NVME_ID_CNS_NS, nsid, 0, buffer);
 	if (ret)
-		return as_errno(ret);
+		return ngpoll_errno(ret);
 	if (!id->ncap)
 		return -ENOENT;
 	if (!memchr_inv(info->ids.eui, 0, sizeof(info->ids.eui)))

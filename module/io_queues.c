@@ -138,7 +138,7 @@ static int add_queues(struct ngpoll_ctrl *ctrl, const struct shares *shares)
 	unsigned int i;
 
 	if (ret)
-		return ret < 0 ? ret : -EIO;
+		return ngpoll_errno(ret);
 	for (i = 0; i < shares->polled && !ret; i++)
 		ret = add_queue(ctrl, 0, true, false);
 	for (i = 1; i <= shares->dedicated && !ret; i++)
@@ -208,7 +208,7 @@ int ngpoll_io_queues_recreate(struct ngpoll_ctrl *ctrl)
 		int ret = i < granted ? ngpoll_create_hw_queue(q) : NVME_SC_QID_INVALID;
 
 		if (ret < 0 || (ret && !i))
-			return ret < 0 ? ret : -EIO;
+			return ngpoll_errno(ret);
 		if (ret)
 			ngpoll_queue_pause(q, NGPOLL_PAUSE_RELAYED);
 		else
@@ -258,4 +258,19 @@ void ngpoll_io_resume(struct ngpoll_ctrl *ctrl, u8 reason)
 
 	ngpoll_for_each_io_queue(ctrl, i, q)
 		ngpoll_queue_resume(q, reason);
+}
+
+unsigned int ngpoll_nr_irq_queues(const struct ngpoll_ctrl *ctrl)
+{
+	return ctrl->nr_io_queues - ctrl->nr_poll_queues - ctrl->nr_dedicated_queues;
+}
+
+/* Counts the interrupt queues first and then the polled ones, unlike add_queues(). */
+struct ngpoll_queue *ngpoll_shared_queue(const struct ngpoll_ctrl *ctrl, unsigned int index)
+{
+	if (index >= ngpoll_nr_irq_queues(ctrl))
+		return ctrl->io_queues[1 + index - ngpoll_nr_irq_queues(ctrl)];
+	if (!index)
+		return ctrl->io_queues[0];
+	return ctrl->io_queues[index + ctrl->nr_poll_queues + ctrl->nr_dedicated_queues];
 }

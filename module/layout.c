@@ -12,13 +12,13 @@ static int failure_of(int status)
 	return ngpoll_may_pass(status) ? -EIO : min(status, 0);
 }
 
-/* Once for each scan. A controller that will never give the page has no such limits. */
+/* Once for each scan. Any status means no such limits, since the page is optional. */
 int ngpoll_layout_read_dataless(struct ngpoll_ctrl *ctrl, void *buffer)
 {
 	const struct nvme_id_ctrl_nvm *id = buffer;
 	int ret;
 
-	if (ctrl->version < NVME_VS(1, 4, 0) || ngpoll_has_quirk(ctrl, OLD_IDENTIFY))
+	if (ctrl->version < NVME_VS(1, 4, 0))
 		return 0;
 	ret = ngpoll_identify(ctrl, NVME_ID_CNS_CS_CTRL, 0, NVME_CSI_NVM, buffer);
 	if (ret)

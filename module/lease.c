@@ -31,8 +31,7 @@ static int recreate(struct ngpoll_queue *q, bool polled)
 		guard(mutex)(&ctrl->state_lock);
 		ret = ctrl->state == NGPOLL_CTRL_LIVE ? ngpoll_queue_set_polled(q, polled) : -EINTR;
 	}
-	ret = ret ?: ngpoll_create_hw_queue(q);
-	return ret > 0 ? -EIO : ret;
+	return ngpoll_errno(ret ?: ngpoll_create_hw_queue(q));
 }
 
 static struct ngpoll_queue *lease_locked(struct ngpoll_file *file, bool polled)

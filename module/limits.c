@@ -80,7 +80,8 @@ static const char *set_integrity(const struct ngpoll_ns_info *info, struct blk_i
 	if (!format.metadata_size)
 		return NULL;
 	if (!IS_ENABLED(CONFIG_BLK_DEV_INTEGRITY) || format.flags & NGPOLL_FORMAT_EXTENDED)
-		return ngpoll_drive_can_protect(info) ? NULL : "its metadata is not in a separate buffer";
+		return ngpoll_drive_can_protect(info) ? NULL :
+		       "its metadata is not in a separate buffer";
 	if (format.metadata_size > U8_MAX)
 		return "its metadata is longer than 255 bytes";
 

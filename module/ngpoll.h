@@ -179,6 +179,11 @@ static inline bool ngpoll_may_pass(int status)
 	return status > 0 && !(status & NVME_STATUS_DNR);
 }
 
+static inline int ngpoll_errno(int status)
+{
+	return status > 0 ? -EIO : status;
+}
+
 #define NGPOLL_FORMAT_BLOCKS	BIT(0)	/* a block command set, with a usable LBA format */
 #define NGPOLL_FORMAT_SEPARATE	BIT(1)	/* the metadata has a buffer of its own */
 #define NGPOLL_FORMAT_EXTENDED	BIT(2)	/* the metadata travels in the data buffer */
@@ -353,6 +358,8 @@ int ngpoll_identify_ns(struct ngpoll_ctrl *ctrl, u32 nsid, struct ngpoll_ns_info
 int ngpoll_io_queues_create(struct ngpoll_ctrl *ctrl);
 int ngpoll_io_queues_recreate(struct ngpoll_ctrl *ctrl);
 void ngpoll_io_queues_delete(struct ngpoll_ctrl *ctrl);
+unsigned int ngpoll_nr_irq_queues(const struct ngpoll_ctrl *ctrl);
+struct ngpoll_queue *ngpoll_shared_queue(const struct ngpoll_ctrl *ctrl, unsigned int index);
 unsigned int ngpoll_irq_types(const struct ngpoll_ctrl *ctrl);
 void ngpoll_io_pause(struct ngpoll_ctrl *ctrl, u8 reason, unsigned long patience);
 void ngpoll_io_resume(struct ngpoll_ctrl *ctrl, u8 reason);

@@ -177,7 +177,7 @@ int ngpoll_ns_node_add(struct ngpoll_ns *ns)
 	struct device *twin;
 	int ret, y = 1;
 
-	/* Some models give every drive the same ones, and a link by ID would lead to any of them. */
+	/* Some models give every drive the same ones, so a link by ID could lead to any. */
 	twin = class_find_device(&ns_class, NULL, ns, has_same_ids);
 	ns->ids_are_taken = twin;
 	put_device(twin);

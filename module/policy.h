@@ -23,13 +23,14 @@ static inline bool ngpoll_opcode_is_open(const struct ngpoll_file *file, const s
 	return READ_ONCE(ns->access[opcode]) & file->access;
 }
 
-/* The same as below for a user's entry, whose @opcode and @len have been read already. */
+/* For a user's entry, whose @opcode and @len have been read. Unlike below, no timeout passes. */
 static __always_inline bool ngpoll_policy_passes_entry(const struct ngpoll_file *file,
 						       const struct nvme_uring_cmd *user,
 						       u8 opcode, u32 len)
 {
 	return likely((opcode == nvme_cmd_read || opcode == nvme_cmd_write) &&
 		      READ_ONCE(user->nsid) == file->ns->nsid &&
+		      data_race(file->ns->format.flags) == NGPOLL_FORMAT_BLOCKS &&
 		      len - 1 < file->ctrl->max_transfer &&
 		      !(READ_ONCE(user->flags) | READ_ONCE(user->metadata_len) |
 			READ_ONCE(user->timeout_ms))) &&

@@ -11,6 +11,9 @@
 /* Preemption does not flush a plug, so this bounds what a preempted task holds back. */
 #define NGPOLL_MAX_BATCH	32
 
+/* Out of line, so that the caller's registers need not hold what it reads. */
+void ngpoll_queue_announce_now(struct ngpoll_queue *q);
+
 /* The caller holds the lock. */
 static __always_inline void ngpoll_queue_announce_or_defer(struct ngpoll_queue *q)
 {
@@ -26,7 +29,7 @@ static __always_inline void ngpoll_queue_announce_or_defer(struct ngpoll_queue *
 			return;
 		}
 	}
-	ngpoll_queue_announce(q);
+	ngpoll_queue_announce_now(q);
 }
 
 /* The first free @slot has its mapping, and its entry is at the ring's tail. */
@@ -41,8 +44,9 @@ static __always_inline void ngpoll_queue_occupy(struct ngpoll_queue *q, struct n
 	slot->opcode = opcode;
 	slot->clock = (struct ngpoll_slot_clock) { .timeout_ms = timeout_ms };
 
+	/* A predicted branch is cheaper than the conditional move that a plain store gets. */
 	if (unlikely(++q->sq_tail == q->depth))
-		q->sq_tail = 0;
+		WRITE_ONCE(q->sq_tail, 0);
 	q->in_flight++;
 	q->unannounced++;
 }
@@ -54,29 +58,37 @@ static __always_inline void ngpoll_copy_dwords(void *to, const u32 *from)
 	cpu_to_le32_array(to, 2);
 }
 
+static __always_inline enum dma_data_direction ngpoll_plain_direction(u8 opcode)
+{
+	BUILD_BUG_ON((int)nvme_cmd_write != DMA_TO_DEVICE || (int)nvme_cmd_read != DMA_FROM_DEVICE);
+	return opcode;
+}
+
 /*
- * Map a permitted read or write of a registered buffer for the first free slot, and write it
- * straight into the ring. The caller holds the lock, so the format cannot change under the
- * length check. @user is live user memory. False means that nothing has been taken.
+ * Map a permitted read or write for the first free slot, and write it straight into the ring.
+ * @data has passed ngpoll_iter_is_plain(), and @user is live user memory. The caller holds the
+ * lock, so the format cannot change under the length check. False means that nothing was taken.
  */
 static __always_inline bool ngpoll_queue_write_plain(struct ngpoll_queue *q,
 						     const struct ngpoll_file *file,
 						     const struct nvme_uring_cmd *user,
-						     const struct iov_iter *data, u8 opcode, u32 len)
+						     const struct iov_iter *data, u8 opcode)
 {
-	union ngpoll_format format = { .word = READ_ONCE(file->ns->format.word) };
 	struct nvme_common_command *sqe = &q->sq[q->sq_tail].common;
-	u32 offset, cdw12 = READ_ONCE(user->cdw12);
-	struct page *page;
+	const struct ngpoll_ns *ns = file->ns;
+	union ngpoll_format format = { .word = READ_ONCE(ns->format.word) };
+	u32 cdw12 = READ_ONCE(user->cdw12), len = iov_iter_count(data);
+	struct ngpoll_slot *slot = q->free;
 	dma_addr_t addr;
 
-	if (unlikely(q->state != NGPOLL_QUEUE_OPEN || !q->free ||
-		     !ngpoll_blocks_fill(format, cdw12, len) ||
-		     !ngpoll_iter_is_plain(data, len, q->caps & NGPOLL_DMA_SGL, &page, &offset)))
+	if (unlikely(q->state != NGPOLL_QUEUE_OPEN || !slot ||
+		     !ngpoll_blocks_fill(format, cdw12, len)))
 		return false;
 
-	put_unaligned_le32(opcode | (u32)q->free->id << 16, sqe);
-	sqe->nsid = cpu_to_le32(file->ns->nsid);
+	sqe->opcode = opcode;
+	sqe->flags = 0;
+	sqe->command_id = slot->id;
+	sqe->nsid = cpu_to_le32(ns->nsid);
 	ngpoll_copy_dwords(sqe->cdw2, &user->cdw2);
 	sqe->metadata = 0;
 	ngpoll_copy_dwords(&sqe->cdw10, &user->cdw10);
@@ -85,14 +97,15 @@ static __always_inline bool ngpoll_queue_write_plain(struct ngpoll_queue *q,
 	ngpoll_copy_dwords(&sqe->cdw14, &user->cdw14);
 
 	if (unlikely(file->cache))
-		addr = ngpoll_cache_map(file->cache, &q->free->map, page, offset, len);
+		addr = ngpoll_cache_map(file->cache, &slot->map, data->bvec->bv_page,
+					ngpoll_iter_offset(data), len);
 	else
-		addr = ngpoll_dma_map_page(q->dma_dev, &q->free->map, page, offset, len,
-					   opcode == nvme_cmd_write ? DMA_TO_DEVICE :
-								      DMA_FROM_DEVICE, &q->caps);
+		addr = ngpoll_dma_map_page(q->dma_dev, &slot->map, data->bvec->bv_page,
+					   ngpoll_iter_offset(data), len,
+					   ngpoll_plain_direction(opcode), &q->caps);
 	if (unlikely(addr == DMA_MAPPING_ERROR))
 		return false;
-	ngpoll_point_at(sqe, addr, len, q->caps & NGPOLL_DMA_SGL);
+	ngpoll_point_at(sqe, addr, iov_iter_count(data), q->caps & NGPOLL_DMA_SGL);
 	return true;
 }
 

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A hardware queue pair. Only this, queue.c and burst.h touch its rings or doorbells. */
+/* A hardware queue pair. Only queue*.[ch], post.h and burst.h touch its rings or doorbells. */
 #ifndef NGPOLL_QUEUE_H
 #define NGPOLL_QUEUE_H
 
 #include <linux/blkdev.h>
+#include <linux/interrupt.h>
 #include <linux/tracepoint-defs.h>
 
 #include "buffers.h"
@@ -262,6 +263,7 @@ void ngpoll_queue_free(struct ngpoll_queue *q);
 int ngpoll_queue_submit(struct ngpoll_queue *q, struct ngpoll_cmd *cmd);
 void ngpoll_queue_submit_chain(struct ngpoll_queue *q, struct ngpoll_waiting *first, bool last);
 struct ngpoll_request *ngpoll_queue_poll(struct ngpoll_queue *q, const void *poller);
+irqreturn_t ngpoll_queue_irq(int irq, void *data);
 void ngpoll_queue_withdraw(struct ngpoll_queue *q, const struct ngpoll_file *file);
 
 /* For these, the caller holds the lock. */

@@ -206,14 +206,15 @@ static __always_inline bool submit_plain(struct io_uring_cmd *ioucmd, unsigned i
 					       &iter, ioucmd, issue_flags)))
 		return false;
 	q = ngpoll_polled_queue(file);
-	if (unlikely(!q->polled))
+	/* Before the lock, so that what goes the other way does not take it twice. */
+	if (unlikely(!q->polled || !ngpoll_iter_is_plain(&iter, q->caps & NGPOLL_DMA_SGL)))
 		return false;
 	req->queue = q;
 	req->hold = NGPOLL_HOLD_NOTHING;
 	req->ended = false;
 
 	spin_lock(&q->lock);
-	written = ngpoll_queue_write_plain(q, file, user, &iter, opcode, len);
+	written = ngpoll_queue_write_plain(q, file, user, &iter, opcode);
 	if (likely(written)) {
 		ngpoll_queue_occupy(q, q->free, req, end_polled, ring_of(ioucmd), opcode, 0);
 		ngpoll_queue_announce_or_defer(q);

@@ -149,9 +149,9 @@ static void send_aborts(struct round *round)
 	for (i = 0; i < NGPOLL_MAX_ABORTS && sent < round->nr_aborts; i++) {
 		struct ngpoll_abort *abort = &ctrl->watchdog.aborts[i];
 		struct ngpoll_cmd cmd = {
-			.sqe.common.opcode = nvme_admin_abort_cmd,
-			.sqe.common.cdw10 = cpu_to_le32(round->aborts[sent].queue |
-							(u32)round->aborts[sent].command << 16),
+			.sqe.abort.opcode = nvme_admin_abort_cmd,
+			.sqe.abort.sqid = cpu_to_le16(round->aborts[sent].queue),
+			.sqe.abort.cid = round->aborts[sent].command,
 			.req = &abort->req,
 			.end = abort_ended,
 		};

@@ -58,7 +58,7 @@ static int describe(const struct ngpoll_disk *disk, const struct nvme_zone_descr
 }
 
 int ngpoll_report_zones(struct gendisk *gendisk, sector_t sector, unsigned int nr_zones,
-			ZONE_REPORT_PARAMETERS)
+			ZONE_REPORTER args)
 {
 	sector_t size = READ_ONCE(gendisk->queue->limits.chunk_sectors);
 	struct ngpoll_disk *disk = gendisk->private_data;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Usage: ring-cases CASE NODE RING-KIND [COUNT]. Situations that take more than one command. */
 #include <errno.h>
+#include <pthread.h>
 
 #include "raw.h"
 
@@ -94,6 +95,51 @@ static void remap(void)
 	must(!next_result(&ring, NULL) && !memcmp(buffer, drive_data, bytes));
 }
 
+static bool stop_scribbling;
+
+static void *scribble_on_entry(void *entry)
+{
+	struct nvme_uring_cmd *cmd = entry;
+	uint32_t *words[] = { &cmd->nsid, &cmd->data_len, &cmd->cdw12 };
+	static const uint32_t values[] = { 1, 2, 15, 512, 8192 };
+	unsigned int seed = 1;
+
+	while (!__atomic_load_n(&stop_scribbling, __ATOMIC_RELAXED)) {
+		uint32_t *word = words[rand_r(&seed) % ARRAY_SIZE(words)], was = *word;
+
+		__atomic_store_n(word, values[rand_r(&seed) % ARRAY_SIZE(values)],
+				 __ATOMIC_RELAXED);
+		if (rand_r(&seed) % 4096 == 0)
+			sched_yield();
+		__atomic_store_n(word, was, __ATOMIC_RELAXED);
+	}
+	return NULL;
+}
+
+/* Rewrite the ring's one entry during COUNT reads. Prints how many succeeded and were refused. */
+static void scribble(void)
+{
+	char *buffer = map_memory(NULL, 16384, 'g'), *guard = map_memory(NULL, 16384, 'g');
+	unsigned int i, succeeded = 0, refused = 0;
+	pthread_t thread;
+
+	must(!io_uring_queue_init(1, &ring, flags));
+	register_memory(&ring, buffer, 512);
+	must(!pthread_create(&thread, NULL, scribble_on_entry, ring.sq.sqes->cmd));
+	for (i = 0; i < count; i++) {
+		int res;
+
+		queue_cmd(&ring, fd, block_cmd(OP_READ, 0, buffer, 512), true);
+		res = next_result(&ring, NULL);
+		succeeded += !res;
+		refused += res < 0;
+	}
+	__atomic_store_n(&stop_scribbling, true, __ATOMIC_RELAXED);
+	must(!pthread_join(thread, NULL));
+	must(!memcmp(buffer + 512, guard, 16384 - 512));
+	printf("%u %u\n", succeeded, refused);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -101,7 +147,7 @@ int main(int argc, char **argv)
 		void (*run)(void);
 	} cases[] = {
 		{ "burst", burst }, { "abandon", abandon }, { "idle-ring", idle_ring },
-		{ "flood", flood }, { "remap", remap },
+		{ "flood", flood }, { "remap", remap }, { "scribble", scribble },
 	};
 	size_t i;
 

@@ -154,6 +154,15 @@ def test_io_never_lands_in_new_memory_at_a_registered_buffers_address(guest, kin
     assert guest.stored(0, 16384) == b"d" * 16384
 
 
+@pytest.mark.parametrize("kind", ["poll", "irq"])
+def test_an_entry_rewritten_during_submission_never_reads_past_its_buffer(guest, kind):
+    guest.load(parameters=POINTERS["prp"])
+    succeeded, refused = map(int, guest.run(f"ring-cases scribble {NODE} {kind} 20000").split())
+    assert succeeded
+    assert refused
+    assert succeeded + refused == 20000
+
+
 @pytest.mark.machine(TRANSLATING)
 @pytest.mark.parametrize("pointers", POINTERS)
 def test_behind_a_translating_iommu_every_mapping_is_undone(guest, pointers):

@@ -47,12 +47,12 @@
 #define getgeo_disk(device)	((device)->bd_disk)
 #endif
 
-/* report_one_zone() is for a function whose parameters end with ZONE_REPORT_PARAMETERS. */
+/* report_one_zone() is for a function whose parameters end with ZONE_REPORTER args. */
 #ifdef HAVE_DISK_REPORT_ZONE
-#define ZONE_REPORT_PARAMETERS			struct blk_report_zones_args *args
+#define ZONE_REPORTER				struct blk_report_zones_args *
 #define report_one_zone(disk, zone, index)	disk_report_zone(disk, zone, index, args)
 #else
-#define ZONE_REPORT_PARAMETERS			report_zones_cb callback, void *args
+#define ZONE_REPORTER				report_zones_cb callback, void *
 #define report_one_zone(disk, zone, index)	({ (void)(disk); callback(zone, index, args); })
 #endif
 

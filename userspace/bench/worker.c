@@ -279,8 +279,8 @@ static noinline void run_in_detail(struct loop *l, const bool *stop)
 		finish_batch(l, 1, TIMED);
 		if (all->count > before && clock_ns_between(l->clock, window, l->slots->started) >=
 					   (int64_t)(WINDOW_MS * NSEC_PER_MSEC)) {
-			latency_add(&w->window_means, (all->sum - sum_before) / (all->count - before),
-				    1);
+			latency_add(&w->window_means,
+				    (all->sum - sum_before) / (all->count - before), 1);
 			window = l->slots->started;
 			before = all->count;
 			sum_before = all->sum;

@@ -112,6 +112,8 @@ extern const struct engine ngpoll_batch_engine;
 /* open.c */
 int ngpoll_open_block(struct ngpoll_ns *ns, struct ngpoll_error *error);
 int ngpoll_open_generic(struct ngpoll_ns *ns, struct ngpoll_error *error);
+
+/* engines/common.c */
 int ngpoll_flush_block(struct ngpoll_queue *q, unsigned int target);
 int ngpoll_admin_by_ioctl(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, uint64_t *result);
 int ngpoll_fail_lease(struct ngpoll_queue *q, const struct ngpoll_ns *ns, int code);

@@ -61,9 +61,10 @@ static struct poller *to_poller(struct ngpoll_queue *q)
 	return (struct poller *)q;
 }
 
-static noinline uint64_t fill_prp_list(struct poller *p, const struct qpair *qp, size_t id,
-				       uint64_t second, uint64_t end)
+static noinline uint64_t fill_prp_list(struct poller *p, const struct qpair *qp,
+				       const struct tracker *tracker, uint64_t second, uint64_t end)
 {
+	size_t id = tracker - p->trackers;
 	uint64_t *list = (uint64_t *)(p->prp_lists + id * p->prp_list_bytes), *entry = list;
 
 	for (; second < end; second += HW_PAGE_SIZE)
@@ -76,15 +77,22 @@ static __always_inline struct hw_sqe *entry_after(const struct qpair *qp, struct
 	return unlikely(entry + 1 == qp->sq_end) ? qp->sq : entry + 1;
 }
 
+/* The command ID, in its place in an entry's first word. */
+static __always_inline uint64_t id_field(const struct poller *p, const struct tracker *tracker)
+{
+	return ((uintptr_t)tracker - (uintptr_t)p->trackers) * ((1 << 16) / sizeof(*tracker));
+}
+
 /* The second PRP, for data from the address @first up to @end. */
-static __always_inline uint64_t second_prp(struct poller *p, const struct qpair *qp, size_t id,
-					   uint64_t first, uint64_t end)
+static __always_inline uint64_t second_prp(struct poller *p, const struct qpair *qp,
+					   const struct tracker *tracker, uint64_t first,
+					   uint64_t end)
 {
 	uint64_t second = (first | (HW_PAGE_SIZE - 1)) + 1;
 
-	if (likely(end <= second))
+	if (likely((first ^ (end - 1)) < HW_PAGE_SIZE))
 		return 0;
-	return end <= second + HW_PAGE_SIZE ? second : fill_prp_list(p, qp, id, second, end);
+	return end <= second + HW_PAGE_SIZE ? second : fill_prp_list(p, qp, tracker, second, end);
 }
 
 /* It is compiled three times, so that one plain drive pays neither for others nor for metadata. */
@@ -93,6 +101,7 @@ static __always_inline unsigned int write_commands(struct poller *p, const struc
 {
 	const struct ngpoll_io *io, *end = ios + count;
 	const struct target *only = p->q.targets;
+	/* With several drives, each I/O chooses these two anew. */
 	struct hw_sqe *entry = p->qpairs->sq_next;
 	struct qpair *qp = p->qpairs;
 	struct tracker *free = p->free;
@@ -100,7 +109,6 @@ static __always_inline unsigned int write_commands(struct poller *p, const struc
 	for (io = ios; io < end; io++) {
 		const struct target *target = alone ? only : checked_target(&p->q, io);
 		struct tracker *tracker = free;
-		size_t id = tracker - p->trackers;
 		uint64_t opcode, blocks, first, last, prp2;
 
 		if (unlikely(alone ? io->ns || !io_suits(&p->q, only, io) : !target))
@@ -114,13 +122,13 @@ static __always_inline unsigned int write_commands(struct poller *p, const struc
 		}
 		first = (uintptr_t)io->buffer + qp->iova_offset;
 		last = first + (metadata ? io_data_bytes(target, io) : io_bytes(target, io));
-		prp2 = second_prp(p, qp, id, first, last);
+		prp2 = second_prp(p, qp, tracker, first, last);
 
 		free = tracker->link;
 		tracker->link = qp;
 		tracker->user_data = io->user_data;
 		hw_write_sqe(entry, (struct hw_sqe) {
-			.head = qp->head | id << 16 | opcode,
+			.head = qp->head | id_field(p, tracker) | opcode,
 			.metadata = metadata && target->separate_metadata ? last : 0,
 			.prp1 = first,
 			.prp2 = prp2,
@@ -155,15 +163,14 @@ static void prepare_cmd(struct ngpoll_queue *q, const struct target *target,
 	struct qpair *qp = target->channel;
 	struct poller *p = to_poller(q);
 	struct tracker *tracker = p->free;
-	size_t id = tracker - p->trackers;
 
 	p->free = tracker->link;
 	tracker->link = qp;
 	tracker->user_data = user_data;
-	sqe.head |= id << 16;
+	sqe.head |= id_field(p, tracker);
 	if (cmd->data_bytes) {
 		sqe.prp1 = (uintptr_t)cmd->data + qp->iova_offset;
-		sqe.prp2 = second_prp(p, qp, id, sqe.prp1, sqe.prp1 + cmd->data_bytes);
+		sqe.prp2 = second_prp(p, qp, tracker, sqe.prp1, sqe.prp1 + cmd->data_bytes);
 	}
 	if (cmd->metadata_bytes)
 		sqe.metadata = (uintptr_t)cmd->metadata + qp->iova_offset;
@@ -204,10 +211,12 @@ harvest(struct poller *p, struct qpair *qp, struct ngpoll_completion *out,
 	const struct ngpoll_completion *start = out;
 	struct tracker *trackers = p->trackers, *free = p->free;
 	const struct hw_cqe *cqe = qp->cq_next;
-	uint32_t phase = qp->phase, depth = p->q.depth;
+	uint32_t phase = qp->phase;
+	size_t depth = p->q.depth;
 
 	while (out < end) {
 		uint32_t tag = hw_read_tag(cqe);
+		size_t id = (uint16_t)tag;
 		struct tracker *tracker;
 
 		if ((tag & HW_PHASE) != phase)
@@ -222,8 +231,8 @@ harvest(struct poller *p, struct qpair *qp, struct ngpoll_completion *out,
 		/* The device wrote the ring, so each of its lines is a miss. */
 		__builtin_prefetch(cqe + 64 / sizeof(*cqe));
 
-		tracker = &trackers[(uint16_t)tag];
-		if (unlikely((uint16_t)tag >= depth || tracker->link != qp)) {
+		tracker = &trackers[id];
+		if (unlikely(id >= depth || tracker->link != qp)) {
 			/* A drive that completes what it was not given cannot be trusted. */
 			ngpoll_vfio_check(qp->ctrl, -EPROTO);
 			break;

@@ -164,7 +164,9 @@ static __always_inline long direct_ioctl(int fd, unsigned long request, unsigned
 		     : "rcx", "r11", "memory");
 	return ret;
 #else
-	return ioctl(fd, request, arg) < 0 ? -errno : 0;
+	long ret = ioctl(fd, request, arg);
+
+	return ret < 0 ? -errno : ret;
 #endif
 }
 
