@@ -104,6 +104,17 @@ def test_a_drive_under_a_benchmark_is_not_taken_away(guest, disk, driver, node):
     assert "is open in ngbench" in message
 
 
+def test_a_drive_that_a_program_holds_through_uio_is_not_taken_away(guest, disk):
+    pci = f"/sys/bus/pci/devices/{FIRST}"
+    guest.run(
+        f"modprobe uio_pci_generic; echo uio_pci_generic >{pci}/driver_override;"
+        f"echo {FIRST} >{pci}/driver/unbind; echo {FIRST} >/sys/bus/pci/drivers_probe"
+    )
+    assert "/dev/uio0 is open in" in refusal(guest, f"exec 9</dev/uio0; ngpoll bind {FIRST}")
+    guest.run(f"ngpoll unbind {FIRST}; rmmod uio_pci_generic")
+    assert guest.driver_of(FIRST) == "nvme"
+
+
 def test_every_name_of_a_drive_means_that_drive(guest, disk):
     controller = disk.removeprefix("/dev/").removesuffix("n1")
     guest.run(f"mkdir -p /dev/disk/by-id; ln -sf {disk} /dev/disk/by-id/nvme-QEMU")

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from ngpoll import Refusal, values
 from ngpoll.compare import meter
@@ -15,7 +16,7 @@ from ngpoll.compare.precondition import is_steady
 from ngpoll.compare.schedule import remaining_steps
 from ngpoll.results import Workload
 from ngpoll.topology import Core
-from samples import designed, drives, measured
+from samples import designed, drives, measured, ngpoll, save
 
 PLAN = """\
 title = "Mine"
@@ -162,3 +163,43 @@ def test_cpu_time_is_all_that_was_not_idle_less_our_own(monkeypatch):
     cpu = meter.within(samples, 1.5, 7)
     assert (cpu.busy_cpus, cpu.user_cpus, cpu.switches_per_second) == pytest.approx((2, 0.5, 7))
     assert meter.within(samples, 1.5, 2.5) is None
+
+
+def test_cases_with_one_label_stay_apart(tmp_path):
+    source = read(tmp_path, f'{PLAN}\n[[case]]\nlabel = "Mixed"\nrw = "read"\n')
+    labels = {label for label, _, _ in spread(source, RIG, False)}
+    assert labels == {"Mixed (case 1)", "Mixed (case 2)"}
+
+
+def test_each_sqpoll_thread_gets_the_sibling_of_its_own_core():
+    cores = [Core(node=0, cpus=(number, number + 2)) for number in range(2)]
+    (share,) = place(Workload(cores=2, threads=2, smt=True, sqpoll=True), drives(1), cores)
+    assert (share.cpus, share.sqpoll_cpus) == ([0, 1], [2, 3])
+
+
+def resume(result, tmp_path, *options):
+    reply = ngpoll("compare", "--resume", save(result, tmp_path / "r.json"), *options)
+    assert reply.exit_code == 1
+    return reply.output
+
+
+@pytest.mark.parametrize("option", ["--no-precondition", "--ramp=0", "--quick", "01:00.0"])
+def test_a_resumed_run_takes_no_option_that_its_file_settles(tmp_path, option):
+    assert "from its file" in resume(designed(), tmp_path, option)
+
+
+def test_a_run_does_not_resume_on_a_system_that_was_set_up_another_way(tmp_path):
+    result = designed()
+    result.system["command_line"] = "iommu=another"
+    assert "command_line was 'iommu=another'" in resume(result, tmp_path)
+
+
+def test_a_file_edited_to_write_does_not_resume_without_consent(tmp_path):
+    result = designed()
+    result.points[0] = replace(result.points[0], workload=Workload(rw="randwrite"))
+    assert "Add --destroy-data" in resume(result, tmp_path)
+
+
+def test_a_new_run_does_not_replace_a_page(tmp_path):
+    (tmp_path / "index.html").write_text("mine")
+    assert "index.html exists" in ngpoll("compare", "-o", tmp_path / "index.json", "nvme0").output

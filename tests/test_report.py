@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 from ngpoll.compare.plan_files import BUILT_IN
 from ngpoll.results import Preconditioning, Run
@@ -228,3 +229,20 @@ def test_a_file_of_format_version_1_opens_whole(tmp_path):
     assert sorted(float(row["iops"]) for row in points) == sorted(
         r["figures"]["iops"] for r in runs
     )
+
+
+def test_a_baseline_ignores_labels_and_counts_the_points_that_it_could_not_compare(file, tmp_path):
+    slower = measured(contenders=THREE[:2], factor=0.5)
+    slower.points = [replace(point, case="Renamed") for point in slower.points]
+    result = ngpoll("report", "--baseline", file, save(slower, tmp_path / "new.json"))
+    assert result.exit_code == 3
+    assert "2 of 2 figures are worse" in result.stdout
+    assert "lacks 1 point of the baseline" in result.stdout
+
+
+@pytest.mark.parametrize(("overlap", "flags"), [(0, "apart"), (0.8, "apart"), (0.95, "")])
+def test_processes_that_ran_apart_are_flagged(tmp_path, overlap, flags):
+    result = measured(contenders=["vfio"])
+    result.system["virtual"] = "no"
+    result.runs[1].figures.overlap = overlap
+    assert [row["flags"] for row in rows(result, tmp_path)] == [flags]

@@ -14,6 +14,7 @@ from .boot import DEFAULT_KERNEL, MODULE, PROJECT, build_project, kernels
 from .count import DEADLINE_SECONDS, DRIVE, Counter
 from .guest import CommandError, GuestError
 from .machine import IOMMU_MODES
+from .output import print_table, progress
 
 OUTPUT = PROJECT / "build/compare"
 # A second of the guest's is a billion instructions, which take the emulator many.
@@ -52,15 +53,15 @@ def run_harness(kernel: str, iommu: str) -> None:
 @click.option("--counts/--no-counts", default=True, help="Count from outside the guest as well.")
 def main(iommu: str, ios: int, kernel: str, counts: bool) -> None:
     """Measure what an I/O costs on the in-tree driver, on ngpoll and on the VFIO poller."""
-    costs.progress("building the driver and the tools")
+    progress("building the driver and the tools")
     build_project(kernel)
     try:
         run_harness(kernel, iommu)
         if counts:
-            costs.print_table(costs.comparison(costs.measure(kernel, iommu, ios), kernel, iommu))
+            print_table(costs.comparison(costs.measure(kernel, iommu, ios), kernel, iommu))
     except (GuestError, CommandError) as error:
         sys.exit(f"ngpoll: {error}")
-    costs.progress(f"the report is {OUTPUT.relative_to(PROJECT)}/report.html")
+    progress(f"the report is {OUTPUT.relative_to(PROJECT)}/report.html")
 
 
 if __name__ == "__main__":

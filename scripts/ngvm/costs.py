@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-import click
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 
 from ngpoll.compare.contenders import CONTENDERS as BY_NAME
 from ngpoll.results import Contender
 
 from .boot import kernels
 from .count import DRIVE, Cost, Counter
+from .output import new_table, progress
 
 
 @dataclass
@@ -32,10 +30,6 @@ INTREE, POLLER = BY_NAME["intree-uring-cmd"], BY_NAME["vfio"]
 def command(contender: Contender) -> str:
     engine = {"dedicated": "uring_cmd --dedicated", "libaio": "libaio -p0"}
     return f"ngbench --engine {engine.get(contender.engine, contender.engine)} -b512 {DRIVE}"
-
-
-def progress(text: str) -> None:
-    click.echo(f"ngpoll: {text}", err=True)
 
 
 def each_in_its_guest(kernel: str, iommu: str, window: int) -> Iterator[tuple[Contender, Counter]]:
@@ -64,15 +58,6 @@ def measure(kernel: str, iommu: str, window: int) -> dict[Contender, Row]:
         for contender, counter in each_in_its_guest(kernel, "translate", window):
             rows[contender].translated = counter.cost(command(contender))
     return rows
-
-
-def new_table(title: str, first_column: str, *columns: str) -> Table:
-    right = (Column(name, justify="right") for name in columns)
-    return Table(first_column, *right, title=title, title_justify="left", box=box.MARKDOWN)
-
-
-def print_table(table: Table) -> None:
-    Console(width=140, highlight=False, markup=False).print(table)
 
 
 def comparison(rows: dict[Contender, Row], kernel: str, iommu: str) -> Table:

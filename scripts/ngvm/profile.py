@@ -8,10 +8,10 @@ import sys
 import click
 
 from .boot import DEFAULT_KERNEL, build_project, kernels
-from .costs import new_table, print_table
 from .count import DRIVE, Counter
 from .guest import CommandError, GuestError
 from .machine import IOMMU_MODES
+from .output import new_table, print_table
 
 SMALLEST_SHOWN = 0.5
 

@@ -9,11 +9,11 @@ from statistics import median
 import click
 
 from .boot import BUILD, DEFAULT_KERNEL, build_project, kernels
-from .costs import new_table, print_table, progress
 from .count import DRIVE, Cost, Counter
 from .drivers import load_script
 from .guest import Guest
 from .machine import Machine
+from .output import new_table, print_table, progress
 
 NGBENCH = f"ngbench -b512 {DRIVE}"
 BATCH = "ngbench -b512 --engine batch"

@@ -15,8 +15,9 @@ import numpy
 from numpy.typing import NDArray
 
 from .boot import BUILD, DEFAULT_KERNEL, PROJECT, build_project
-from .costs import CONTENDERS, command, new_table, print_table, progress
+from .costs import CONTENDERS, command
 from .count import Counter
+from .output import new_table, print_table, progress
 from .symbols import Symbols
 
 STORE = numpy.dtype([("instruction", "u8"), ("line", "u4"), ("cpu", "u2"), ("locked", "u2")])
@@ -63,7 +64,8 @@ def shared_stores(stores: Stores, reads: int) -> Stores:
         busy: Stores = lines[counts >= LEAST_STORES_PER_IO * reads / 2]
         return busy
 
-    shared: Stores = stores[numpy.isin(stores["line"], numpy.intersect1d(*map(busy_lines, (0, 1))))]
+    lines = numpy.intersect1d(busy_lines(0), busy_lines(1))
+    shared: Stores = stores[numpy.isin(stores["line"], lines)]
     return shared
 
 

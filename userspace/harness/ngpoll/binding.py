@@ -20,12 +20,18 @@ READY_SECONDS = 130
 SCAN_SECONDS = 3
 
 
+def load_command(driver: str, addresses: list[str], module: Path | None = None) -> list[str]:
+    if driver != "ngpoll":
+        return ["modprobe", driver]
+    load = ["insmod", str(module)] if module else ["modprobe", driver]
+    # Without devices=, ngpoll would also take every other drive that has no driver.
+    return [*load, f"devices={','.join(addresses)}"]
+
+
 def _load(driver: str, drive: Drive) -> None:
     if (PCI_DRIVERS / driver).exists():
         return
-    # Without devices=, ngpoll would also take every other drive that has no driver.
-    parameters = [f"devices={drive.address}"] if driver == "ngpoll" else []
-    result = subprocess.run(["modprobe", driver, *parameters], capture_output=True, text=True)
+    result = subprocess.run(load_command(driver, [drive.address]), capture_output=True, text=True)
     if result.returncode:
         remedy = (
             " Install ngpoll-dkms, or build it and run: insmod ngpoll.ko"

@@ -16,8 +16,9 @@ from typing import Literal
 import click
 
 from . import Refusal, journal, system
-from .drives import Drive, all_drives, attribute, complete_drive, find_drive
+from .drives import Drive, all_drives, complete_drive, find_drive
 from .programs import Programs
+from .sysfs import attribute, setting
 from .topology import usable_cores
 from .usage import users_of
 from .values import printable, size_text
@@ -84,7 +85,7 @@ def _module() -> Iterator[Finding]:
     enforced = (
         (SECURE_BOOT.exists() and SECURE_BOOT.read_bytes()[4:] == b"\1")
         or attribute(Path("/sys/module/module/parameters/sig_enforce")) == "Y"
-        or journal.setting(Path("/sys/kernel/security/lockdown")) not in ("", "none")
+        or setting(Path("/sys/kernel/security/lockdown")) not in ("", "none")
     )
     yield _judge(
         "Secure Boot",

@@ -8,19 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import Refusal
+from .sysfs import attribute
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 NVME_CLASS = "0x010802"
 ADDRESS = re.compile(r"(?:([0-9a-f]{1,8}):)?([0-9a-f]{1,2}):([0-9a-f]{1,2})\.([0-7])", re.I)
-
-
-def attribute(path: Path) -> str:
-    """Return a sysfs file's text, with '?' for what is not printable; '' if there is none."""
-    try:
-        text = path.read_text("ascii", "replace").strip()
-    except OSError:
-        return ""
-    return re.sub(r"[^ -~]", "?", text)
 
 
 @dataclass(frozen=True)
@@ -110,7 +102,7 @@ class Drive:
         if self.driver == "vfio-pci" and (group := self.iommu_group):
             return [Path("/sys/class/vfio", group.name), *self.pci_dir.glob("vfio-dev/*")]
         controller = self.controller
-        return [controller, *self.generic_nodes] if controller else []
+        return [controller, *self.generic_nodes] if controller else [*self.pci_dir.glob("uio/*")]
 
 
 def all_drives() -> list[Drive]:

@@ -6,7 +6,6 @@ is right whether the change was made or not, and however often the undoing is in
 """
 
 import fcntl
-import re
 import struct
 import subprocess
 from collections.abc import Callable, Iterator
@@ -18,8 +17,9 @@ from msgspec import Struct
 
 from . import Refusal, storage
 from .binding import await_condition, detach, move, uninterrupted
-from .drives import Drive, attribute
+from .drives import Drive
 from .lock import STATE_DIRECTORY, system_lock
+from .sysfs import attribute, setting
 from .usage import users_of
 
 PATH = STATE_DIRECTORY / "journal.json"
@@ -54,12 +54,6 @@ class Record(Struct, kw_only=True):
     settings: dict[str, str] = {}
     drives: dict[str, DriveState] = {}
     modules: list[str] = []
-
-
-def setting(path: Path) -> str:
-    """A list of choices marks the current one with brackets."""
-    text = attribute(path)
-    return chosen[1] if (chosen := re.search(r"\[(.*)\]", text)) else text
 
 
 def _put(path: Path, value: str) -> None:

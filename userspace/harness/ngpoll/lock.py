@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from . import Refusal
-from .drives import attribute
+from .sysfs import attribute
 
 # What a run changes ends with a reboot, and so does this directory.
 STATE_DIRECTORY = Path("/run/ngpoll")

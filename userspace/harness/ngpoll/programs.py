@@ -47,10 +47,3 @@ class Programs:
                 return os.path.abspath(path)
         configure = ' after "./configure --with-fio"' if name.startswith("fio") else ""
         raise Refusal(f"{self.spdk} has no build/{name}. Run make there{configure}.")
-
-    def load_command(self, driver: str, addresses: list[str]) -> list[str]:
-        if driver != "ngpoll":
-            return ["modprobe", driver]
-        # Without devices=, ngpoll would also take every other drive that has no driver.
-        load = ["insmod", str(self.module)] if self.module else ["modprobe", "ngpoll"]
-        return [*load, f"devices={','.join(addresses)}"]

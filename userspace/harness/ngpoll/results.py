@@ -43,7 +43,7 @@ class Workload(Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
 
     @property
     def writes(self) -> bool:
-        return self.read_percent < 100
+        return self.read_percent < 100 or not self.rw.endswith("read")
 
 
 class Plan(Strict, kw_only=True):
@@ -83,6 +83,7 @@ class Cpu(Strict, kw_only=True):
 
 class Figures(Strict, kw_only=True, omit_defaults=True):
     iops: Amount
+    overlap: Amount | None = None
     cpu: Cpu | None = None
     latency_ns: Amount | None = None
     deviation_ns: Amount | None = None

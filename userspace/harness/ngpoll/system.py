@@ -9,8 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from . import Refusal
-from .drives import Drive, attribute
+from .drives import Drive
 from .results import DriveFacts
+from .sysfs import attribute
 from .topology import CPUS, usable_cores
 
 # Red Hat's two, which QEMU uses, VMware's and VirtualBox's.

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from .drives import attribute
+from .sysfs import attribute
 
 CPUS = Path("/sys/devices/system/cpu")
 

@@ -11,7 +11,8 @@ from itertools import chain
 from pathlib import Path
 
 from . import Refusal
-from .drives import Drive, attribute
+from .drives import Drive
+from .sysfs import attribute
 
 # A node's file type and device number, and the name to call it by.
 Nodes = dict[tuple[int, int], str]

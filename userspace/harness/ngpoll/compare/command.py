@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from .. import Refusal, journal, results, storage, values
 from ..drives import complete_drive, find_drive
 from ..programs import Programs
 from ..report.command import write_report
 from ..results import DriveFacts, Result
+from ..system import describe_system
 from . import targets
 from .contenders import CONTENDERS
 from .design import Request, design
@@ -86,11 +88,14 @@ def _new_run(options: dict[str, Any]) -> Callable[[list[DriveFacts]], Result]:
 def _resumed_run(result: Result, destroy_data: bool) -> Callable[[list[DriveFacts]], Result]:
     if result.writes and not destroy_data:
         raise Refusal("that run overwrites its drives. Add --destroy-data again.")
-    if (result.host, result.system.get("kernel")) != (os.uname().nodename, os.uname().release):
-        raise Refusal(
-            f"that run is from {result.host!r} with Linux {result.system.get('kernel')!r}, and "
-            "this system is another. Start a new run."
-        )
+    then = result.system | {"host": result.host}
+    for name, value in (describe_system() | {"host": os.uname().nodename}).items():
+        # A run sets the governor itself.
+        if name != "governor" and then.get(name, value) != value:
+            raise Refusal(
+                f"that run's {name} was {then[name]!r}, and this system's is {value!r}. Their "
+                "figures could not be compared, so start a new run."
+            )
     if (
         not all(CONTENDERS.get(each.name) == each for each in result.contenders)
         or not result.points
@@ -132,10 +137,16 @@ def _stop_once(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def _new_output(path: Path | None) -> Path:
+def _page_beside(path: Path) -> Path:
+    return path.with_name(f"{path.name.removesuffix('.json')}.html")
+
+
+def _new_output(path: Path | None, with_page: bool) -> Path:
     path = path or Path(f"ngpoll-{os.uname().nodename}-{time.strftime('%Y%m%d-%H%M%S')}.json")
     if os.path.lexists(path):
         raise Refusal(f"{path} exists. Name another --output, or go on with it by --resume.")
+    if with_page and os.path.lexists(_page_beside(path)):
+        raise Refusal(f"{_page_beside(path)} exists. Name another --output, or add --no-html.")
     if not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
         raise Refusal(f"cannot write to the directory {path.parent}. Name another --output.")
     return path
@@ -143,8 +154,11 @@ def _new_output(path: Path | None) -> Path:
 
 def _run(options: dict[str, Any]) -> tuple[Result, Path] | None:
     if options["resume"]:
+        source = click.get_current_context().get_parameter_source
         given = [
-            name for name in SETTLED_BY_RESUME.split() if options[name] not in (None, (), False)
+            name
+            for name in SETTLED_BY_RESUME.split()
+            if options[name] != () and source(name) == ParameterSource.COMMANDLINE
         ]
         if given:
             raise Refusal(f"--resume takes the {given[0]} from its file. Leave that out.")
@@ -152,7 +166,7 @@ def _run(options: dict[str, Any]) -> tuple[Result, Path] | None:
         make_result = _resumed_run(earlier, options["destroy_data"])
         found: list[targets.Target] = [(find_drive(d.address), d.nsid) for d in earlier.drives]
     elif options["drives"]:
-        path, make_result = _new_output(options["output"]), _new_run(options)
+        path, make_result = _new_output(options["output"], options["html"]), _new_run(options)
         # Before an earlier run's leftovers are undone, which changes the nodes' names.
         found = targets.find_targets(options["drives"])
     else:
@@ -226,12 +240,14 @@ def compare(**options: Any) -> None:
     try:
         done = _run(options)
     except (KeyboardInterrupt, click.Abort):
-        tell("Interrupted. Drivers and settings are as they were.")
+        if journal.PATH.exists():
+            tell("Interrupted, and not everything was put back. Run: ngpoll restore")
+        else:
+            tell("Interrupted. Drivers and settings are as they were.")
         sys.exit(INTERRUPTED)
     if done:
         result, path = done
-        page = path.with_name(f"{path.name.removesuffix('.json')}.html")
-        write_report([result], terminal=True, html=page if options["html"] else None)
+        write_report([result], terminal=True, html=_page_beside(path) if options["html"] else None)
         if not any(run.figures for run in result.runs):
             raise Refusal("nothing could be measured. The causes are above.")
         sys.exit(SOME_FAILED if any(run.outcome == "failed" for run in result.runs) else 0)

@@ -86,5 +86,8 @@ def measure(jobs: list[Job], commands: list[list[str]]) -> Figures:
     surely = (samples[-1].at - runtime - ramp, samples[0].at + ramp + runtime)
     windows = [reading.window or surely for reading in readings]
     figures = _combine([reading.figures for reading in readings])
-    figures.cpu = meter.within(samples, max(w[0] for w in windows), min(w[1] for w in windows))
+    start, end = max(w[0] for w in windows), min(w[1] for w in windows)
+    figures.cpu = meter.within(samples, start, end)
+    if len(readings) > 1 and all(reading.window for reading in readings):
+        figures.overlap = min(max(end - start, 0) / runtime, 1)
     return figures

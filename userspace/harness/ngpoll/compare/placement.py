@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Sharing a workload's drives and CPUs out to processes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .. import Refusal
 from ..results import DriveFacts, Workload
@@ -15,7 +15,7 @@ class Share:
     drives: list[DriveFacts]
     cpus: list[int]
     threads: int = 1
-    sqpoll_cpu: int | None = None
+    sqpoll_cpus: list[int] = field(default_factory=list)
 
 
 def _take_core(free: list[Core], node: int) -> Core:
@@ -49,9 +49,9 @@ def place(workload: Workload, drives: list[DriveFacts], cores: list[Core]) -> li
         share.threads += 1
         share.cpus = list(dict.fromkeys([*share.cpus, cpus[slot]]))
         if workload.sqpoll:
-            share.sqpoll_cpu = cpus[(slot + 1) % len(cpus)]
+            share.sqpoll_cpus.append(cpus[(slot + 1) % len(cpus)])
     return shares
 
 
 def cpus_of(shares: list[Share]) -> set[int]:
-    return {cpu for share in shares for cpu in (*share.cpus, share.sqpoll_cpu) if cpu is not None}
+    return {cpu for share in shares for cpu in (*share.cpus, *share.sqpoll_cpus)}

@@ -3,6 +3,7 @@
 
 import math
 import tomllib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -193,6 +194,7 @@ def _workload(chosen: dict[str, Any]) -> Workload:
 def spread(source: PlanFile, rig: Rig, quick: bool) -> Iterator[tuple[str, list[str], Workload]]:
     """Yield each workload, with its case's label and the contenders that the case names."""
     plan, total = source.plan, 0
+    labels = Counter(case.get("label") for case in source.cases)
     for number, case in enumerate(source.cases, 1):
         typed = {"drives": ["all"]} | {key: case[key] for key in case if key in WORKLOAD_KEYS}
         sweeps = {key: _sweep(key, listed, rig) for key, listed in typed.items()}
@@ -202,6 +204,8 @@ def spread(source: PlanFile, rig: Rig, quick: bool) -> Iterator[tuple[str, list[
         # What varies, and is neither the chart's axis nor searched, tells the cases apart.
         named = [k for k in sweeps if len(sweeps[k]) > 1 and k not in (plan.x, plan.best_of)]
         title = case.get("label", f"Case {number}" if len(source.cases) > 1 else "")
+        if "label" in case and labels[title] > 1:
+            title = f"{title} (case {number})"
         for combination in product(*map(_thinned if quick else list, sweeps.values())):
             chosen = dict(zip(sweeps, combination, strict=True))
             parts = [title, *(f"{key} {str(chosen[key]).lower()}" for key in named)]

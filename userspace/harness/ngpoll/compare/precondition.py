@@ -60,4 +60,5 @@ def steady(
         with _writing(drives, workload, round_ms).jobs(programs) as jobs:
             rounds.append(measure(jobs, []).iops)
         tell(f"round {len(rounds)}: {rounds[-1]:,.0f} IOPS")
-    return Preconditioning("steady", rounds, is_steady(rounds))
+    # Shorter rounds can all fit into a drive's write cache.
+    return Preconditioning("steady", rounds, is_steady(rounds) and round_ms >= ROUND_MS)

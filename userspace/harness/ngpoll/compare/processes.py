@@ -7,9 +7,10 @@ import select
 import subprocess
 import time
 from contextlib import ExitStack, suppress
+from itertools import cycle
 from pathlib import Path
 
-from ..drives import attribute
+from ..sysfs import attribute
 from . import meter
 from .placement import cpus_of
 from .tools import Failure, Job, Output
@@ -44,13 +45,14 @@ def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
 
 
 def _pin_sqpoll(pid: int, job: Job) -> None:
-    """The kernel lets that thread run anywhere."""
-    if job.share.sqpoll_cpu is None:
+    """The kernel lets those threads run anywhere."""
+    if not job.share.sqpoll_cpus:
         return
     with suppress(OSError):
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            if attribute(task / "comm").startswith("iou-sqp"):
-                os.sched_setaffinity(int(task.name), {job.share.sqpoll_cpu})
+        tasks = Path(f"/proc/{pid}/task").iterdir()
+        pollers = [int(t.name) for t in tasks if attribute(t / "comm").startswith("iou-sqp")]
+        for poller, cpu in zip(sorted(pollers), cycle(job.share.sqpoll_cpus)):
+            os.sched_setaffinity(poller, {cpu})
 
 
 def run_together(

@@ -8,9 +8,10 @@ import click
 
 from .. import Refusal
 from ..binding import await_condition
-from ..drives import Drive, attribute, find_namespace
+from ..drives import Drive, find_namespace
 from ..journal import Journal
 from ..results import DriveFacts
+from ..sysfs import attribute
 from ..system import describe_drive
 from ..usage import refuse_if_in_use
 from ..values import printable, size_text
@@ -58,6 +59,12 @@ def check_same(before: list[DriveFacts], found: list[DriveFacts]) -> None:
                 f"the run began on {drive_text(old)}, but that is now {drive_text(new)}. Start a "
                 "new run."
             )
+        for name in ("firmware", "link", "iommu"):
+            if getattr(old, name) != getattr(new, name):
+                raise Refusal(
+                    f"the {name} of {old.address} was {getattr(old, name)!r}, and is now "
+                    f"{getattr(new, name)!r}. Start a new run."
+                )
 
 
 def drive_text(facts: DriveFacts) -> str:

@@ -7,11 +7,12 @@ import re
 from pathlib import Path
 
 from .. import Refusal
-from ..binding import await_condition
-from ..drives import Drive, attribute
+from ..binding import await_condition, load_command
+from ..drives import Drive
 from ..journal import Journal, await_release
 from ..programs import Programs
 from ..results import Contender, DriveFacts, Result
+from ..sysfs import attribute
 from ..system import governor_files
 from ..usage import refuse_if_in_use
 
@@ -74,7 +75,7 @@ class Tuner:
     def _load(self, driver: str) -> None:
         addresses = [facts.address for facts in self.result.drives]
         try:
-            self.journal.load_module(driver, self.programs.load_command(driver, addresses))
+            self.journal.load_module(driver, load_command(driver, addresses, self.programs.module))
         except Refusal as refusal:
             remedy = (
                 ' Install ngpoll-dkms, or build it with "make" and give --module ngpoll.ko.'
@@ -98,11 +99,13 @@ class Tuner:
         if contender.engine == "spdk" and " hugetlbfs " not in attribute(Path("/proc/mounts")):
             raise Refusal("SPDK needs hugetlbfs. Run: mount -t hugetlbfs none /dev/hugepages")
         for facts in self.result.drives:
-            if not Drive(facts.address).pci_dir.exists():
-                raise Refusal(f"{facts.address} has gone. Check the kernel's log.")
+            drive = Drive(facts.address)
+            has_disk = contender.driver == "vfio-pci" or facts.nsid in drive.disks_by_nsid
+            if not (drive.pci_dir.exists() and has_disk):
+                raise Refusal(f"{facts.address}/{facts.nsid} has gone. Check the kernel's log.")
             if writes:
-                await_release(Drive(facts.address))
-                refuse_if_in_use(Drive(facts.address))
+                await_release(drive)
+                refuse_if_in_use(drive)
 
     def bind(self, driver: str) -> None:
         self._load(driver)

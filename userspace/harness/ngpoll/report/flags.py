@@ -10,6 +10,7 @@ DEEP = 32
 SAME_SPEED = 0.97
 IDLE_SHARE = 0.8
 NOISY = 0.05
+LEAST_OVERLAP = 0.9
 
 MEANINGS = {
     "emulated": "The drives are emulated. The figures are not those of any physical drive.",
@@ -20,6 +21,8 @@ MEANINGS = {
     "drive": "The drives probably set the limit: the CPUs had time to spare at a deep queue, or "
     "different drivers came within 3% of the best. Add drives.",
     "busy": "Other work was using the CPUs just before a run.",
+    "apart": "A run's processes were measured at partly different times, so their sum is too "
+    "high. Lengthen the run time.",
     "noisy": "The repeats deviate by more than 5%.",
 }
 
@@ -33,6 +36,7 @@ def _own_flags(result: Result, row: Row) -> dict[str, bool]:
     traffic = row.iops * workload.io_size * one_way / workload.drives
     cpus = min(max(len(run.cpus) for run in row.runs.values()), workload.threads)
     busy = row.mean("busy_cpus")
+    overlaps = [run.figures.overlap for run in row.runs.values() if run.figures]
     return {
         "empty": workload.read_percent > 0
         and any(d.written_share is not None and d.written_share < LEAST_WRITTEN for d in drives),
@@ -41,6 +45,7 @@ def _own_flags(result: Result, row: Row) -> dict[str, bool]:
         "link": 0 < LINK_SHARE * slowest_link <= traffic,
         "drive": workload.depth >= DEEP and busy is not None and busy < IDLE_SHARE * cpus,
         "busy": any(run.background_cpus >= BUSY_CPUS for run in row.runs.values()),
+        "apart": any(share is not None and share < LEAST_OVERLAP for share in overlaps),
         "noisy": (row.spread or 0) > NOISY,
     }
 

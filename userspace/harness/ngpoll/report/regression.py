@@ -3,8 +3,11 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from .. import Refusal
 from ..results import Point, Result
+from ..values import plural
 from ..workloads import workload_text
 from .flags import result_flags
 from .summary import Row, rows_of
@@ -42,12 +45,18 @@ def _setup(result: Result) -> dict[str, str]:
     }
 
 
+def _unlabelled(point: Point) -> Point:
+    return replace(point, case="")
+
+
 def compare_results(baseline: Result, result: Result, tolerance: float) -> Verdict:
-    new_rows: dict[Point, Row | None] = dict.fromkeys(result.points)
-    new_rows |= {row.point: row for row in rows_of(result)}
-    lines = []
+    new_rows: dict[Point, Row | None] = dict.fromkeys(map(_unlabelled, result.points))
+    new_rows |= {_unlabelled(row.point): row for row in rows_of(result)}
+    lines, unmatched = [], 0
     for old in rows_of(baseline):
-        point, new = old.point, new_rows.get(old.point)
+        point = _unlabelled(old.point)
+        new = new_rows.get(point)
+        unmatched += point not in new_rows
         for metric in METRICS if point in new_rows else ():
             if old.mean(metric) and (metric in new.repeats if new else metric == "iops"):
                 what = [point.plan, point.contender, workload_text(point.workload)]
@@ -59,12 +68,12 @@ def compare_results(baseline: Result, result: Result, tolerance: float) -> Verdi
 
     header = ["Plan", "Contender", "Workload", "Verdict", "Figure", "Baseline", "Now", "Change"]
     before, after = _setup(baseline), _setup(result)
-    return Verdict(
-        Table("Against the baseline", header, lines, text_columns=5),
-        sum(line[3] == "WORSE" for line in lines),
-        [
-            f"{name} differs: {value!r} then, {after.get(name)!r} now"
-            for name, value in before.items()
-            if value != after.get(name)
-        ],
-    )
+    notes = [
+        f"{name} differs: {value!r} then, {after.get(name)!r} now"
+        for name, value in before.items()
+        if value != after.get(name)
+    ]
+    if unmatched:
+        notes.append(f"The result lacks {plural(unmatched, 'point')} of the baseline.")
+    table = Table("Against the baseline", header, lines, text_columns=5)
+    return Verdict(table, sum(line[3] == "WORSE" for line in lines), notes)

@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Reading the kernel's one-value files."""
+
+import re
+from pathlib import Path
+
+
+def attribute(path: Path) -> str:
+    """Return a sysfs file's text, with '?' for what is not printable; '' if there is none."""
+    try:
+        text = path.read_text("ascii", "replace").strip()
+    except OSError:
+        return ""
+    return re.sub(r"[^ -~]", "?", text)
+
+
+def setting(path: Path) -> str:
+    """A list of choices marks the current one with brackets."""
+    text = attribute(path)
+    return chosen[1] if (chosen := re.search(r"\[(.*)\]", text)) else text
