@@ -18,7 +18,7 @@ int ngpoll_identify_effects(struct ngpoll_ctrl *ctrl, u8 csi, struct nvme_effect
 {
 	if (ctrl->id->lpa & NVME_CTRL_LPA_CMD_EFFECTS_LOG)
 		return ngpoll_errno(ngpoll_get_log(ctrl, NVME_LOG_CMD_EFFECTS, 0, csi, log,
-    					       sizeof(*log)));
+						   sizeof(*log)));
 	memset(log, 0, sizeof(*log));
 	return 0;
 }

@@ -30,7 +30,7 @@ static __always_inline bool ngpoll_policy_passes_entry(const struct ngpoll_file 
 {
 	return likely((opcode == nvme_cmd_read || opcode == nvme_cmd_write) &&
 		      READ_ONCE(user->nsid) == file->ns->nsid &&
-		      data_race(file->ns->format.flags) == NGPOLL_FORMAT_BLOCKS &&
+		      READ_ONCE(file->ns->format.flags) == NGPOLL_FORMAT_BLOCKS &&
 		      len - 1 < file->ctrl->max_transfer &&
 		      !(READ_ONCE(user->flags) | READ_ONCE(user->metadata_len) |
 			READ_ONCE(user->timeout_ms))) &&
