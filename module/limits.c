@@ -90,7 +90,7 @@ static const char *set_integrity(const struct ngpoll_ns_info *info, struct blk_i
 		return NULL;
 	bi->csum_type = is_short ? BLK_INTEGRITY_CSUM_CRC : BLK_INTEGRITY_CSUM_CRC64;
 	bi->pi_offset = layout->pi_first ? 0 : format.metadata_size - format.pi_size;
-	bi->flags = BLK_INTEGRITY_DEVICE_CAPABLE;
+	bi->flags = BLK_INTEGRITY_DEVICE_CAPABLE | BLK_SPLIT_INTERVAL_CAPABLE;
 	/* Type 3 does not check the reference tag, which leaves that to the application too. */
 	bi->tag_size = sizeof(u16);
 	if (layout->pi_type == NVME_NS_DPS_PI_TYPE3)

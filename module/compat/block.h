@@ -27,6 +27,10 @@
 #define max_hw_zone_append_sectors	max_zone_append_sectors
 #endif
 
+#ifndef HAVE_SPLIT_INTERVAL
+#define BLK_SPLIT_INTERVAL_CAPABLE	0
+#endif
+
 #ifdef HAVE_RQ_LIST
 #define REQUEST_LIST	struct rq_list
 #else

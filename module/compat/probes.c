@@ -63,6 +63,9 @@ static __maybe_unused void probe_block(struct request *rq, struct queue_limits *
 #ifdef PROBE_PI_TUPLE_SIZE
 	lim->integrity.pi_tuple_size = 0;
 #endif
+#ifdef PROBE_SPLIT_INTERVAL
+	lim->integrity.flags = BLK_SPLIT_INTERVAL_CAPABLE;
+#endif
 #ifdef PROBE_BIP_CHECKS
 	bio_integrity_flagged(rq->bio, BIP_CHECK_APPTAG);
 #endif
