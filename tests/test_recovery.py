@@ -123,6 +123,7 @@ def test_a_format_of_its_neighbour_pauses_the_load_and_a_detach_ends_it(guest):
     with under_load(guest, GONE, 0x400B, 0x4002) as outcome:
         guest.run("nvme detach-ns /dev/nvme64 -n 1 -c 0")
     assert all_found_it_gone(outcome)
+    guest.take_log()
 
 
 @pytest.mark.smoke
