@@ -120,10 +120,11 @@ def metadata(ns, queue):
     size = blocks * (512 + ns.info.metadata_size)
     data, back = queue.buffer[:size], queue.buffer[2 * IO_BYTES :][:size]
     data[:] = bytes(index % 241 for index in range(size))
-    queue.execute(commands.write(ns, 3, data))
-    queue.read(3, back)
+    # Past the partition table: its unwritten neighbours in QEMU's image would fail their checks.
+    queue.execute(commands.write(ns, 203, data))
+    queue.read(203, back)
     assert back == data
-    queue.execute(commands.copy(ns, [range(3, 3 + blocks)], 500, back[:32]))
+    queue.execute(commands.copy(ns, [range(203, 203 + blocks)], 500, back[:32]))
     checked = commands.read(ns, 500, back)
     checked.raw.cdw12 |= CHECK_GUARD_AND_TAG * bool(ns.info.protection_type)
     queue.execute(checked)
