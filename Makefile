@@ -20,9 +20,10 @@ compare targets profile traffic:
 	@$(IN_ROOT) python3 -m ngvm.$@ $(ARGS)
 
 # One test file, and so one guest, at a time on each CPU.
-PYTEST := $(IN_ROOT) pytest -n auto --maxprocesses 8 --dist loadfile
+PYTEST := $(IN_ROOT) pytest -n auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
+SAMPLE ?= --sample
 test:
-	$(PYTEST) -m 'not slow' $(ARGS)
+	$(PYTEST) -m 'not slow' $(SAMPLE) $(ARGS)
 test-all:
 	$(PYTEST) --all-kernels $(ARGS)
 test-sanitized:

@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """A test file names its MACHINE. Its tests share one guest, and each starts with no driver."""
 
+import math
+from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
+from zlib import crc32
 
 import hypothesis
 import pytest
@@ -12,8 +15,8 @@ from ngvm.kvm import kvm_works
 from rig import Rig
 
 SANITIZED = SANITIZER_KERNEL in kernels()
-GUEST_SECONDS = 6000 if SANITIZED else 1500
-SLOW_GUEST_SECONDS = 4 * 3600
+SAMPLE_GUEST_SECONDS = 6000 if SANITIZED else 1500
+GUEST_SECONDS = 4 * 3600
 # Poison and red zones turn a use after free or an overrun into a kernel report.
 DEBUG_OPTIONS = "" if SANITIZED else "slub_debug=FZP,kmalloc-* "
 
@@ -29,17 +32,18 @@ def built():
 class Pool:
     """Keeps the last guest, for as long as the tests want the same machine and leave it well."""
 
-    def __init__(self):
+    def __init__(self, seconds):
+        self.seconds = seconds
         self.stack = ExitStack()
         self.machine = None
 
-    def get(self, machine, seconds=GUEST_SECONDS):
-        if machine != self.machine or seconds != self.guest.deadline:
+    def get(self, machine):
+        if machine != self.machine:
             self.check_for_leaks()
             self.discard()
             build_project(machine.kernel)
             checked = replace(machine, kernel_options=DEBUG_OPTIONS + machine.kernel_options)
-            self.guest = self.stack.enter_context(Rig(checked, seconds, kvm=kvm_works()))
+            self.guest = self.stack.enter_context(Rig(checked, self.seconds, kvm=kvm_works()))
             self.guest.take_log()
             self.machine = machine
         return self.guest
@@ -55,8 +59,8 @@ class Pool:
 
 
 @pytest.fixture(scope="module")
-def pool():
-    guests = Pool()
+def pool(pytestconfig):
+    guests = Pool(SAMPLE_GUEST_SECONDS if pytestconfig.getoption("sample") else GUEST_SECONDS)
     yield guests
     with ExitStack() as stack:
         stack.callback(guests.discard)
@@ -73,6 +77,7 @@ def pytest_runtest_makereport(item):
 
 def pytest_addoption(parser):
     parser.addoption("--all-kernels", action="store_true", help="run every guest test on each")
+    parser.addoption("--sample", action="store_true", help="run a third of a guest test's cases")
 
 
 def pytest_generate_tests(metafunc):
@@ -88,15 +93,32 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("kernel", [SANITIZER_KERNEL] if SANITIZED else series)
 
 
-def pytest_collection_modifyitems(items):
-    """Within a file, one kernel after the other, so that each boots once."""
-    files = list(dict.fromkeys(item.path for item in items))
-    items.sort(
-        key=lambda item: (
-            files.index(item.path),
-            item.callspec.params.get("kernel", "") if hasattr(item, "callspec") else "",
+def parameter(item, name):
+    return item.callspec.params.get(name, "") if hasattr(item, "callspec") else ""
+
+
+def outside_the_sample(items):
+    """The choice is the same in every run, and takes the in-tree driver's cases last."""
+    tests = defaultdict(list)
+    for item in items:
+        if parameter(item, "kernel") and not item.get_closest_marker("every_case"):
+            tests[item.function, parameter(item, "kernel")].append(item)
+    for cases in tests.values():
+        cases.sort(
+            key=lambda case: (parameter(case, "driver") == "nvme", crc32(case.name.encode()))
         )
-    )
+        yield from cases[math.ceil(len(cases) / 3) :]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("sample"):
+        left_out = list(outside_the_sample(items))
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+    # Within a file, one kernel after the other, so that each boots once.
+    files = list(dict.fromkeys(item.path for item in items))
+    items.sort(key=lambda item: (files.index(item.path), parameter(item, "kernel")))
 
 
 @pytest.fixture
@@ -104,8 +126,7 @@ def guest(request, pool, kernel):
     """The guest of the file's MACHINE, or of the test's own `machine` mark."""
     mark = request.node.get_closest_marker("machine")
     machine = replace(mark.args[0] if mark else request.module.MACHINE, kernel=kernel)
-    slow = request.node.get_closest_marker("slow")
-    rig = pool.get(machine, SLOW_GUEST_SECONDS if slow else GUEST_SECONDS)
+    rig = pool.get(machine)
     yield rig
     with ExitStack() as unless_well:
         unless_well.callback(pool.discard)

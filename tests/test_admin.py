@@ -30,7 +30,6 @@ SYSFS = "/sys/class/ngpoll/nvme64"
 TRUE_IDS = "quirks=1b36:0010:^bogus_ids"
 
 
-@pytest.mark.smoke
 @pytest.mark.parametrize("via", ["admin", "irq-admin"])
 def test_the_geometry_is_new_as_soon_as_a_format_returns(guest, via):
     guest.load()
@@ -56,6 +55,7 @@ def test_nodes_come_and_go_with_attach_and_detach(guest, via):
     assert "No such device" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.machine(
     Machine(
         [
@@ -75,7 +75,6 @@ def test_an_event_adds_and_removes_a_node_that_another_controller_attached(guest
         guest.run("nvme reset /dev/nvme65")
 
 
-@pytest.mark.smoke
 @pytest.mark.parametrize("polled", [0, 1])
 def test_resets_and_rescans_under_a_verifying_load_lose_nothing(guest, polled):
     guest.load()
@@ -119,7 +118,6 @@ def test_unbinding_during_resets_and_formats_leaves_nothing_behind(guest):
     assert guest.send()["res"] == 0
 
 
-@pytest.mark.smoke
 def test_every_call_works_from_a_32_bit_program(guest):
     guest.load()
     lines = [line.split() for line in guest.run(f"calls-i386 {NODE} {CONTROLLER}").splitlines()]

@@ -104,6 +104,7 @@ def test_a_drive_under_a_benchmark_is_not_taken_away(guest, disk, driver, node):
     assert "is open in ngbench" in message
 
 
+@pytest.mark.slow
 def test_a_drive_that_a_program_holds_through_uio_is_not_taken_away(guest, disk):
     pci = f"/sys/bus/pci/devices/{FIRST}"
     guest.run(
@@ -123,6 +124,7 @@ def test_every_name_of_a_drive_means_that_drive(guest, disk):
     assert lines == [f"{FIRST} is bound to ngpoll /dev/nvme64 {NODE} {DISK}"]
 
 
+@pytest.mark.slow
 def test_one_bad_name_moves_no_drive(guest, disk):
     assert "'0A:00.0' is not the PCI address" in refusal(guest, f"ngpoll bind {FIRST} 0A:00.0")
     assert "'/dev/null' is not" in refusal(guest, "ngpoll bind /dev/null")
@@ -141,6 +143,7 @@ def test_a_drive_that_the_new_driver_turns_down_goes_back(guest, disk):
     assert guest.driver_of(FIRST) == "nvme"
 
 
+@pytest.mark.slow
 def test_list_shows_drivers_nodes_and_users_and_keeps_a_drives_text_as_text(guest, disk):
     guest.run(f"ngpoll bind '{HOSTILE_SERIAL}'")
     first, second = json.loads(guest.run(f"sleep 60 <{disk} & ngpoll list --json; kill $!"))

@@ -263,6 +263,7 @@ def test_iostat_counts_what_the_drive_did(guest):
     assert (kib_read() - ours) * 1024 == guest.block_stats()["rd_bytes"] - drives == 409600
 
 
+@pytest.mark.slow
 def test_a_mounted_disk_is_listed_and_neither_unbound_nor_written_to(guest):
     guest.load()
     guest.run(f"mkfs.ext4 -qF {DISK}; mount {DISK} /mnt")
@@ -289,6 +290,7 @@ def test_a_mounted_disk_is_listed_and_neither_unbound_nor_written_to(guest):
     guest.take_log()
 
 
+@pytest.mark.slow
 def test_fios_own_peak_script_runs_on_the_disk(guest):
     guest.load(parameters=f"devices={FIRST}")
     with guest.trace("pci_nvme_mmio_doorbell_sq") as doorbells:

@@ -55,8 +55,6 @@ def slow(*arguments):
     ("address", "script"),
     [
         (PLAIN, "nvmept.py -o 1 7 10 12"),
-        (PLAIN, "nvmept_trim.py -o 1 100 200"),
-        (PLAIN, "nvmept_pi.py --lbaf 1 -o 101"),
         (FDP, "nvmept_fdp.py -o 1 100"),
         slow(PLAIN, "nvmept.py"),
         slow(PLAIN, "nvmept_trim.py"),

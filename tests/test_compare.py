@@ -141,6 +141,7 @@ def test_an_interruption_at_any_step_leaves_the_system_as_it_was(guest, disk, na
     assert interrupted == [{"status": status, "restored": 0, "wrong": []}] * len(interrupted)
 
 
+@pytest.mark.slow
 def test_one_run_at_a_time_and_a_killed_one_is_undone_and_resumed(guest, disk):
     before = state(guest)
     job = guest.start(f"exec {COMPARE} --runtime 4 -o {RESULT} {ONE_OF_EACH} {disk}")
@@ -182,6 +183,7 @@ def test_a_contender_that_cannot_run_or_fails_gets_its_cause_and_the_rest_go_on(
         assert words in result.stdout
 
 
+@pytest.mark.slow
 def test_a_drive_without_a_kernel_driver_is_measured_and_left_as_it_was(guest, disk):
     guest.run(f"ngpoll bind --driver vfio {FIRST}; echo {SECOND} >/sys/bus/pci/drivers/nvme/unbind")
     result, _ = compare(guest, f"--contender ngpoll-uring {FIRST} {SECOND}")

@@ -67,6 +67,7 @@ def test_a_bad_quirk_is_named_and_the_old_ones_stay(guest, text, message):
     assert guest.read(f"{PARAMETERS}/quirks") == f"{QEMU}:no_msi"
 
 
+@pytest.mark.slow
 def test_the_vfio_engine_has_the_same_table(guest):
     guest.load("vfio-pci")
     guest.run(f"ngpoll bind --driver vfio-pci {SECOND}")
@@ -112,6 +113,7 @@ def test_a_drive_with_every_other_quirk_works(guest):
     assert outcome.starts == 1
 
 
+@pytest.mark.slow
 @pytest.mark.machine(Machine(kernel_options="pci=nomsi", iommu="off"))
 def test_a_pin_interrupt_serves_every_queue(guest):
     guest.load()

@@ -120,6 +120,7 @@ def test_registered_vectors_work_where_the_kernel_has_them(guest, kernel):
         round_trip(guest, 1024, fixed=1, piece=7, gap=3, via="irq")
 
 
+@pytest.mark.every_case
 @pytest.mark.smoke
 @pytest.mark.parametrize("via", ["poll-hybrid", "irq-mixed", "poll-mixed"])
 def test_the_newer_kinds_of_ring_work_where_the_kernel_has_them(guest, kernel, via):
@@ -139,6 +140,7 @@ def test_huge_and_file_backed_buffers(guest, memory, pointers):
         round_trip(guest, 65536, memory=memory, offset=offset, fixed=fixed)
 
 
+@pytest.mark.every_case
 @pytest.mark.smoke
 @pytest.mark.parametrize("via", [*RING_KINDS, "ioctl", "ioctl64", "submit"])
 def test_every_way_in_moves_the_data(guest, via):
@@ -177,6 +179,7 @@ def test_behind_a_translating_iommu_every_mapping_is_undone(guest, pointers):
     fio_verifies(guest, NODE, 512, limit, "--hipri=1 --fixedbufs=1")
 
 
+@pytest.mark.slow
 @pytest.mark.machine(BOUNCING)
 @pytest.mark.parametrize("pointers", POINTERS)
 def test_commands_wait_for_bounce_space_when_it_runs_out(guest, pointers):
@@ -191,6 +194,7 @@ def test_commands_wait_for_bounce_space_when_it_runs_out(guest, pointers):
                for line in guest.take_log("--level=warn+").splitlines())  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.machine(LARGEST_MDTS)
 @pytest.mark.parametrize("pointers", POINTERS)
 def test_a_prp_list_that_fills_its_page(guest, pointers):

@@ -121,9 +121,8 @@ def fits_a_batch_entry(command):
     )
 
 
-@pytest.mark.parametrize(
-    "pointers", ["use_sgl=0", pytest.param("use_sgl=1", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("pointers", ["use_sgl=0", "use_sgl=1"])
 def test_the_batch_ring_answers_as_the_standard_path_does(pool, kernel, pointers):
     # Formats come by ioctl, and change what the later commands are made for.
     commands = [c for c in generate(COMMANDS) if fits_a_batch_entry(c) or c.get("opcode") == 0x80]

@@ -31,6 +31,7 @@ PASSTHROUGH = [path for path in PATHS if path[1] in ("uring_cmd", "batch", "vfio
 POLLED, REGISTERED = 1, 2
 
 
+@pytest.mark.slow
 def test_data_written_through_any_engine_reads_back_through_every_other(guest):
     share = 1 << 20
     regions = {

@@ -24,7 +24,6 @@ def assert_nothing_is_left(guest):
     guest.unload()
 
 
-@pytest.mark.smoke
 @pytest.mark.parametrize("kind", RING_KINDS)
 def test_exit_without_reaping_on_a_slow_drive_leaves_nothing_behind(guest, kind):
     guest.load(parameters="io_queue_depth=16")

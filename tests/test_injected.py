@@ -77,6 +77,7 @@ def test_a_fatal_status_climbs_as_far_as_it_must(guest, faults, starts, function
     assert guest.take_log().count("resetting the PCI function") == function_resets
 
 
+@pytest.mark.slow
 def test_a_controller_that_never_becomes_ready_fails_everything_at_last(guest):
     load(guest)
     with under_load(guest, INTERRUPTED, GONE) as outcome:
@@ -93,6 +94,7 @@ def test_a_controller_that_never_becomes_ready_fails_everything_at_last(guest):
     guest.take_log()
 
 
+@pytest.mark.slow
 def test_probe_gives_up_on_a_controller_that_does_not_start_and_resets_one_that_does_not_stop(
     guest,
 ):
@@ -128,7 +130,6 @@ def test_a_command_of_the_bring_up_that_hangs_leads_to_a_function_reset(guest):
     assert guest.take_log().count("resetting the PCI function") == 1
 
 
-@pytest.mark.smoke
 def test_files_leases_and_rings_outlive_a_reset_that_yields_fewer_queues(guest):
     load(guest, "map_cache_mb=1")
     with under_load(guest, INTERRUPTED):
@@ -220,6 +221,7 @@ def test_each_allocation_and_mapping_of_a_submission_can_fail(guest, command):
     assert guest.pinned_pages() == 0
 
 
+@pytest.mark.slow
 def test_a_shortage_of_mappings_under_load_fails_commands_and_nothing_else(guest):
     load(guest)
     with under_load(guest, -errno.ENOMEM) as outcome:

@@ -124,7 +124,6 @@ print(json.dumps(replies))
 """
 
 
-@pytest.mark.smoke
 def test_the_block_server_example_serves_two_drives_and_a_socket_from_one_io_uring(guest):
     guest.load()
     generator = random.Random(2)

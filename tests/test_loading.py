@@ -58,6 +58,7 @@ def test_both_drivers_work_side_by_side(guest, order):
     assert total(report, "read") + total(report, "write") == 1000
 
 
+@pytest.mark.slow
 def test_twenty_loads_and_unloads_leave_a_clean_log(guest):
     results = guest.run(
         f"for i in {{1..20}}; do insmod {MODULE}; send {NODE}; rmmod ngpoll; done"

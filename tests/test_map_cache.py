@@ -27,7 +27,6 @@ def mappings(guest, command):
     return traffic.calls
 
 
-@pytest.mark.smoke
 @pytest.mark.parametrize(
     ("parameters", "options", "cached"),
     [
@@ -69,7 +68,6 @@ def test_fio_verifies_sizes_that_vary_in_one_buffer(guest, pointers):
     assert job["read"]["io_bytes"] == job["write"]["io_bytes"] > 0
 
 
-@pytest.mark.smoke
 @pytest.mark.parametrize("kind", ["poll", "irq"])
 def test_new_memory_at_a_cached_address_is_never_mistaken_for_the_old(guest, kind):
     guest.load(parameters=CACHE)
@@ -123,6 +121,7 @@ def test_unbinding_takes_the_cached_mappings_back_from_an_open_file(guest):
     guest.eventually(lambda: guest.pinned_pages() == 0, "the pins to go")
 
 
+@pytest.mark.slow
 @pytest.mark.machine(Machine(iommu="pt"))
 def test_without_translation_nothing_is_cached(guest):
     guest.load(parameters=CACHE)

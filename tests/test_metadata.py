@@ -55,7 +55,7 @@ def test_the_drive_makes_and_checks_protection_information(guest, nsid, size):
     assert statuses == [0, 0, GUARD_CHECK_ERROR]
 
 
-@pytest.mark.smoke
+@pytest.mark.slow
 def test_ngbench_writes_every_format_so_that_the_other_drivers_read_it(guest):
     region = "--verify --seed 3 --size 512k -d4"
     for driver, workload in [

@@ -70,6 +70,7 @@ def test_the_settings_come_back_after_ctrl_c_or_kill(guest, untuned, ctrl_c, sta
     assert guest.run(SETTINGS) == untuned
 
 
+@pytest.mark.slow
 def test_the_settings_come_back_when_a_later_drive_is_refused(guest, untuned):
     assert "/dev/nvme9n1" in guest.refusal(f"{PEAK} /dev/nvme0n1 /dev/nvme9n1")
     assert "Permission denied" in guest.refusal(f"{NOBODY} {PEAK} /dev/nvme0n1")

@@ -122,7 +122,7 @@ def test_the_modprobe_example_keeps_its_drive_from_the_in_tree_driver(guest):
 def test_the_packages_install_build_for_each_kernel_compare_and_leave_nothing(pool, tmp_path):
     checkout = copy_of_checkout(tmp_path)
     shell("dpkg-buildpackage -b -uc", checkout)
-    guest = pool.get(MACHINE, 3 * 3600)
+    guest = pool.get(MACHINE)
     shell(
         f"cp ngpoll-dkms_* ngpoll-tools_* libngpoll1_* libngpoll-dev_* {guest.exchange}", tmp_path
     )

@@ -74,7 +74,7 @@ def test_a_sleep_shuts_the_drive_down_and_costs_no_command(guest, depth):
     guest.take_log()
 
 
-@pytest.mark.smoke
+@pytest.mark.every_case
 @pytest.mark.parametrize("how", ["orderly", "surprise"])
 @rounds(1, 8)
 def test_unplugging_and_the_drives_return(guest, how, rounds):
@@ -91,6 +91,7 @@ def test_unplugging_and_the_drives_return(guest, how, rounds):
     guest.take_log()
 
 
+@pytest.mark.slow
 def test_the_vfio_engine_ends_every_command_when_its_drive_is_pulled(guest, pool):
     guest.load("vfio-pci")
     with under_load(guest, GONE, *LAST_WORDS, paths=["vfio"], drive=FIRST) as outcome:

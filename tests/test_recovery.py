@@ -26,7 +26,6 @@ BAD_SECTOR = Machine([Drive([Namespace(bad_sector=4096)])])
 UNRECOVERED_READ_ERROR, WRITE_FAULT = 0x281, 0x280
 
 
-@pytest.mark.smoke
 @rounds(4, 200)
 def test_resets_one_after_another_and_all_at_once(guest, rounds):
     guest.load()
@@ -39,7 +38,6 @@ def test_resets_one_after_another_and_all_at_once(guest, rounds):
     assert rounds + 2 <= outcome.starts <= rounds + 8
 
 
-@pytest.mark.smoke
 def test_a_function_reset_through_sysfs(guest):
     guest.load()
     with under_load(guest, INTERRUPTED) as outcome:
@@ -70,7 +68,6 @@ def test_a_stall_past_the_timeout_brings_aborts_and_then_a_reset(guest):
     assert re.search(named + " after 1000 ms; aborting it", guest.take_log())
 
 
-@pytest.mark.smoke
 def test_a_drive_that_loses_bus_mastering_is_reset(guest):
     guest.load()
     with under_load(guest, INTERRUPTED, 0x4, 0x4004, 0x4013) as outcome:
@@ -115,6 +112,7 @@ def test_a_media_error_fails_only_its_own_command(guest):
     assert outcome.starts == 0
 
 
+@pytest.mark.slow
 @pytest.mark.machine(Machine([Drive([Namespace(), Namespace()], subsystem={})]))
 def test_a_format_of_its_neighbour_pauses_the_load_and_a_detach_ends_it(guest):
     guest.load()
@@ -126,7 +124,6 @@ def test_a_format_of_its_neighbour_pauses_the_load_and_a_detach_ends_it(guest):
     guest.take_log()
 
 
-@pytest.mark.smoke
 @rounds(3, 200)
 def test_kills(guest, rounds):
     guest.load()
@@ -151,6 +148,7 @@ REMOVALS = {
 }
 
 
+@pytest.mark.every_case
 @pytest.mark.parametrize("how", REMOVALS)
 @rounds(1, 12)
 def test_removal_by_software_and_the_drives_return(guest, how, rounds):

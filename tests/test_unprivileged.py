@@ -27,7 +27,6 @@ def results(guest, *commands):
     return [reply["res"] for reply in guest.send_all([{"node": NODE} | USER | c for c in commands])]
 
 
-@pytest.mark.smoke
 def test_a_user_with_the_node_runs_a_verifying_benchmark(shared):
     report = shared.bench(f"--rw randrw --destroy-data --verify --ios 500 {NODE}", prefix=NOBODY)
     assert total(report, "read") + total(report, "write") == 500
