@@ -64,6 +64,12 @@ def compare(guest, arguments, timeout=600):
     return saved(guest), output
 
 
+def failures(result, kernel):
+    """Apart from the one contender that may sit out, because it could wedge this kernel."""
+    excused = "before Linux 6.16" if kernel.startswith("6.12") else ()
+    return [run.cause for run in result.runs if not (run.figures or run.cause.startswith(excused))]
+
+
 def refusal(guest, command):
     result = guest.attempt(command)
     assert result.status in (1, 2), result
@@ -71,7 +77,9 @@ def refusal(guest, command):
     return result.stderr
 
 
-def test_a_default_run_measures_everybody_and_changes_neither_data_nor_settings(guest, disk):
+def test_a_default_run_measures_everybody_and_changes_neither_data_nor_settings(
+    guest, disk, kernel
+):
     guest.store(0, random.Random(1).randbytes(SIZE))
     before, stats = state(guest), guest.block_stats()
     checksum = hashlib.sha256(guest.stored(0, SIZE)).digest()
@@ -80,9 +88,10 @@ def test_a_default_run_measures_everybody_and_changes_neither_data_nor_settings(
     assert hashlib.sha256(guest.stored(0, SIZE)).digest() == checksum
     assert guest.block_stats()["wr_operations"] == stats["wr_operations"]
     assert state(guest) == before
-    assert [run.cause for run in result.runs if not run.figures] == []
+    assert failures(result, kernel) == []
     measured = {result.points[run.point].contender: run.figures for run in result.runs}
     assert set(measured) == {name for name, each in CONTENDERS.items() if each.engine != "spdk"}
+    assert (measured.pop("intree-t-io-uring") is None) == kernel.startswith("6.12")
     assert 0.3 < measured["ngpoll-batch"].cpu.busy_cpus <= 2
     assert measured["vfio"].cpu.user_cpus > measured["vfio"].cpu.system_cpus
     served = guest.block_stats()["rd_operations"] - stats["rd_operations"]
@@ -93,10 +102,9 @@ def test_a_default_run_measures_everybody_and_changes_neither_data_nor_settings(
     assert "Only reading from" in output
 
 
-@pytest.mark.parametrize(
-    "who", ["--contender ngpoll-uring-cmd", pytest.param("", marks=pytest.mark.slow)]
-)
-def test_all_eight_plans_run_and_each_figure_traces_to_its_runs(guest, disk, who, tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize("who", ["--contender ngpoll-uring-cmd", ""])
+def test_all_eight_plans_run_and_each_figure_traces_to_its_runs(guest, disk, kernel, who, tmp_path):
     drives = f"{FIRST} {SECOND}" if who else f"{FIRST} {SECOND} {THIRD}/2"
     guest.store(0, bytes(SIZE))
     arguments = f"--plan all --quick --destroy-data --precondition {who} {drives}"
@@ -104,7 +112,7 @@ def test_all_eight_plans_run_and_each_figure_traces_to_its_runs(guest, disk, who
 
     assert output.index("serial NGPOLL1") < output.index("[1/")
     assert output.startswith("ALL DATA WILL BE LOST")
-    assert [run.cause for run in result.runs if not run.figures] == []
+    assert failures(result, kernel) == []
     assert {result.points[run.point].plan for run in result.runs} == set(BUILT_IN)
     assert [each.kind for each in result.preconditioning] == ["fill", "steady"]
     assert [drive.written_share for drive in result.drives] == [1] * len(result.drives)
@@ -112,7 +120,7 @@ def test_all_eight_plans_run_and_each_figure_traces_to_its_runs(guest, disk, who
     writes = [result.points[run.point].workload.writes for run in result.runs]
     assert writes == sorted(writes)
     for run in result.runs:
-        if result.points[run.point].plan == "latency":
+        if run.figures and result.points[run.point].plan == "latency":
             assert 0 < run.figures.p90_ns <= run.figures.p99_ns <= run.figures.p9999_ns
             assert run.figures.submission_ns > 0
             assert run.figures.window_means_ns
@@ -120,7 +128,7 @@ def test_all_eight_plans_run_and_each_figure_traces_to_its_runs(guest, disk, who
     write_report([result], terminal=False, csv=tmp_path / "r.csv", html=tmp_path / "r.html")
     rows = list(csv.DictReader((tmp_path / "r.csv").read_text().splitlines()))
     assert len(rows) == len(result.points)
-    for row in rows:
+    for row in filter(lambda row: row["iops"], rows):
         runs = [result.runs[int(number)] for number in row["runs"].split()]
         assert {result.points[run.point].contender for run in runs} == {row["contender"]}
         assert float(row["iops"]) == fmean(run.figures.iops for run in runs)

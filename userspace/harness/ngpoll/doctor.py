@@ -3,7 +3,6 @@
 
 import json
 import os
-import re
 import resource
 import shutil
 import subprocess
@@ -59,7 +58,7 @@ def _module() -> Iterator[Finding]:
     yield _judge(
         "Kernel",
         release,
-        tuple(map(int, re.findall(r"\d+", release)[:2])) >= OLDEST_KERNEL,
+        system.kernel_series() >= OLDEST_KERNEL,
         "The module does not build.",
         "Boot Linux 6.12 or later.",
         serious=True,

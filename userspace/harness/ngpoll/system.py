@@ -130,3 +130,7 @@ def describe_drive(drive: Drive, nsid: int | None) -> DriveFacts:
             "could use it. Name another namespace, or measure this one with ngbench."
         )
     return facts
+
+
+def kernel_series() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))

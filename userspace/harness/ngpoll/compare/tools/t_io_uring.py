@@ -6,14 +6,22 @@ from statistics import fmean
 
 from ... import Refusal
 from ...results import Figures
+from ...system import kernel_series
 from . import Failure, Job, Output, Reading, Tool
 
 MOST_DRIVES = 16
+# It exits with reads in flight. Before this, such a ring may never end on the in-tree driver.
+RINGS_END_SINCE = (6, 16)
 FACTORS = {"": 1, "K": 1e3, "M": 1e6}
 
 
 def _command(job: Job) -> list[str]:
     workload = job.workload
+    if workload.polled and job.contender.driver == "nvme" and kernel_series() < RINGS_END_SINCE:
+        raise Refusal(
+            "before Linux 6.16, a polled t/io_uring can leave the in-tree driver spinning until a "
+            "reboot. Use intree-uring-cmd, which sends the same commands."
+        )
     if any(
         (drive.block_size, drive.metadata_size) != (workload.io_size, 0)
         for drive in job.share.drives
