@@ -72,7 +72,6 @@ def test_every_format_has_the_limits_that_the_in_tree_driver_gives_it(guest):
     assert seen["ngpoll"].count("size:0") == 1
 
 
-@pytest.mark.smoke
 @pytest.mark.parametrize("pointers", ["use_sgl=1", "use_sgl=0"])
 def test_any_size_and_alignment_reaches_the_right_blocks(guest, pointers):
     guest.load(parameters=f"{pointers} io_queue_depth=16")

@@ -136,6 +136,7 @@ def test_it_moves_between_the_drivers_with_its_content(guest, kind):
         guest.take_log()
 
 
+@pytest.mark.slow
 def test_a_file_system_and_every_other_path_share_small_queues_and_none_starves(guest):
     guest.load(parameters="io_queue_depth=8")
     # The load then overwrites the table, but the kernel keeps what it has read.
