@@ -18,6 +18,11 @@ DEADLINE_SECONDS = 1800
 WARM_UP_IOS = 5_000
 FIO_INTERRUPTED = 128
 TRACING = "/sys/kernel/tracing"
+# Pages on the per-CPU lists count as taken.
+SHORT_PAGE_LISTS = "sysctl -q vm.percpu_pagelist_high_fraction=1000000"
+FREE_KIB = (
+    "sleep 1; sysctl -q vm.drop_caches=3 vm.stat_refresh=1; grep MemFree /proc/meminfo | tr -dc 0-9"
+)
 
 BEST_BLOCK_SETTINGS = """
 for queue in /sys/block/nvme*/queue; do
@@ -46,13 +51,17 @@ class Counter:
         *,
         parameters: str = "",
         drive_count: int = 1,
+        namespaces: int = 1,
         cpus: int = 1,
         plugin: str = "",
     ) -> None:
         self.driver = driver
         self.window = window
         self.parameters = parameters
-        drives = [Drive([Namespace(size=16 << 30, null=True)]) for _ in range(drive_count)]
+        drives = [
+            Drive([Namespace(size=16 << 30, null=True) for _ in range(namespaces)])
+            for _ in range(drive_count)
+        ]
         self.machine = Machine(
             drives, cpus, iommu=iommu, count_instructions=True, kernel=kernel, plugin=plugin
         )
@@ -186,6 +195,13 @@ class Counter:
         short_calls, short_reads = self._traced_run(command, 0)
         long_calls, long_reads = self._traced_run(command, 2 * short_reads + self.window)
         return max(long_calls - short_calls, 0) / (long_reads - short_reads)
+
+    def loading(self) -> tuple[int, int]:
+        """The instructions and the KiB that ngpoll takes to load and to set up every drive."""
+        self.guest.run(f"{SHORT_PAGE_LISTS}; rmmod ngpoll")
+        free, first = int(self.guest.run(FREE_KIB)), self._instructions()
+        self.guest.run(load_script(self.driver, self.machine, self.parameters))
+        return self._instructions() - first, free - int(self.guest.run(FREE_KIB))
 
     def empty_poll(self, engine: str) -> float:
         """Instructions for a poll that finds nothing, with its system call if it has one."""

@@ -9,7 +9,7 @@ from statistics import median
 import click
 
 from .boot import BUILD, DEFAULT_KERNEL, build_project, kernels
-from .count import DRIVE, Cost, Counter
+from .count import DRIVE, FREE_KIB, SHORT_PAGE_LISTS, Cost, Counter
 from .drivers import load_script
 from .guest import Guest
 from .machine import Machine
@@ -28,6 +28,8 @@ NEWEST_KERNEL = "7.3"
 SHALLOW_WINDOW = 20_000
 # Two counts of the same run differ by up to this much.
 SPREAD = 1.005
+# Runs of different shapes also differ in how their batches fall.
+SCALE_SPREAD = 1.1
 
 
 class Targets:
@@ -176,16 +178,14 @@ def fio(targets: Targets) -> None:
 def kib_per_queue() -> float:
     """The free memory that more queues take, once large I/O has filled their spare lists."""
     machine = Machine(cpus=1)
-    free = "sleep 1; sysctl -q vm.drop_caches=3 vm.stat_refresh=1; grep MemFree /proc/meminfo"
-    # Pages on the per-CPU lists count as taken, so those lists are kept short.
     with Guest(machine, deadline=600) as guest:
-        guest.run("sysctl vm.percpu_pagelist_high_fraction=1000000")
+        guest.run(SHORT_PAGE_LISTS)
 
         def free_kib(polled: int, io_size: str) -> float:
             load = load_script("ngpoll", machine, f"poll_queues={polled} dedicated_queues=0")
             run = f"ngbench -B0 -b{io_size} --ios 500 {DRIVE} &>/dev/null"
-            script = f"{load}; {run}; {free}; rmmod ngpoll"
-            return median(int(guest.run(script).split()[1]) for _ in range(3))
+            script = f"{load}; {run}; {FREE_KIB}; rmmod ngpoll"
+            return median(int(guest.run(script)) for _ in range(3))
 
         free_kib(1, "128k")
         few, many, filled = free_kib(1, "512"), free_kib(61, "512"), free_kib(61, "128k")
@@ -196,8 +196,35 @@ def memory(targets: Targets) -> None:
     targets.at_most("Driver memory per queue, KiB", kib_per_queue(), 512)
 
 
+def scale(targets: Targets) -> None:
+    """Ten times the load may cost ten times as much, and so as much for each I/O."""
+    with Counter("ngpoll", DEFAULT_KERNEL) as counter:
+        for what, option, few, many in (
+            ("commands", "-d", 3277, 32768),
+            ("threads", "-p0 -d8 -n", 26, 256),
+        ):
+            usual, large = (counter.cost(f"{NGBENCH} {option}{count}") for count in (few, many))
+            targets.ratio_at_most(f"Per I/O, {many} {what} / {few}", large, usual, SCALE_SPREAD)
+
+    for what, shapes in (("drives", [(3, 1), (32, 1)]), ("namespaces", [(1, 6), (1, 64)])):
+        counts, costs, loads = [drives * each for drives, each in shapes], [], []
+        for drives, each in shapes:
+            names = [f"{bus + 1:02x}:00.0/{n + 1}" for bus in range(drives) for n in range(each)]
+            batch = 8 * len(names)
+            with Counter("ngpoll", DEFAULT_KERNEL, drive_count=drives, namespaces=each) as counter:
+                line = f"ngbench -b512 -d{4 * batch} -s{batch} -c{batch} {' '.join(names)}"
+                costs.append(counter.cost(line))
+                loads.append(counter.loading())
+        title = f"{counts[1]} {what} / {counts[0]}"
+        targets.ratio_at_most(f"Per I/O, {title}", costs[1], costs[0], SCALE_SPREAD)
+        for unit, few, many in zip(("instructions", "KiB"), *loads, strict=True):
+            growth = counts[1] / counts[0] * SCALE_SPREAD
+            targets.at_most(f"Loading, {unit}, {title}", many / few, growth, f"{many} / {few}")
+
+
 GROUPS: dict[str, Callable[[Targets], None]] = {
-    group.__name__: group for group in (standard, cache, dedicated, batch, block, fio, memory)
+    group.__name__: group
+    for group in (standard, cache, dedicated, batch, block, fio, memory, scale)
 }
 
 
