@@ -104,6 +104,7 @@ def test_a_drives_and_a_plans_text_stays_text(tmp_path, text):
         ({"emulated": True}, "emulated"),
         ({"written_share": 0.1}, "empty"),
         ({"link_bytes_per_second": 1.2e9}, "link"),
+        ({"link_bytes_per_second": 1.2e9, "emulated": True}, "emulated"),
     ],
 )
 def test_a_drives_state_raises_its_flag(tmp_path, facts, flag):

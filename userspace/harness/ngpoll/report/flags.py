@@ -42,7 +42,7 @@ def _own_flags(result: Result, row: Row) -> dict[str, bool]:
         and any(d.written_share is not None and d.written_share < LEAST_WRITTEN for d in drives),
         "unsteady": workload.writes
         and not any(each.kind == "steady" and each.reached for each in result.preconditioning),
-        "link": 0 < LINK_SHARE * slowest_link <= traffic,
+        "link": 0 < LINK_SHARE * slowest_link <= traffic and not any(d.emulated for d in drives),
         "drive": workload.depth >= DEEP and busy is not None and busy < IDLE_SHARE * cpus,
         "busy": any(run.background_cpus >= BUSY_CPUS for run in row.runs.values()),
         "apart": any(share is not None and share < LEAST_OVERLAP for share in overlaps),
