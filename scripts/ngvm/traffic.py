@@ -15,7 +15,7 @@ import numpy
 from numpy.typing import NDArray
 
 from .boot import BUILD, DEFAULT_KERNEL, PROJECT, build_project
-from .costs import CONTENDERS, command
+from .costs import CONTENDERS, POLLER, command
 from .count import Counter
 from .output import new_table, print_table, progress
 from .symbols import Symbols
@@ -25,6 +25,7 @@ ROOM = 60_000_000
 BATCH = 32
 # A line that a CPU writes less often belongs to the timer tick or to a worker, not to the I/O.
 LEAST_STORES_PER_IO = 0.005
+LEAST_READS = 1000
 Stores = NDArray[Any]
 
 
@@ -39,15 +40,26 @@ def store_log() -> Iterator[tuple[str, mmap.mmap]]:
         yield f"{plugin},log={file.name}", mmap.mmap(file.fileno(), 0)
 
 
+def reads_by_cpu(stores: Stores, reads: int) -> Stores:
+    """The emulator gives the CPUs unequal turns."""
+    return numpy.bincount(stores["cpu"], minlength=2) * (reads / len(stores))
+
+
 def record(counter: Counter, log: mmap.mmap, line: str, ios: int) -> tuple[Stores, int, Symbols]:
+    """Follow `ios` reads at a time, until each CPU has made its part of them."""
     header = numpy.frombuffer(log, "u8", 2)
     with counter.stopped_under(line) as (job, symbols):
         header[:] = ROOM, 0
-        _, reads = counter.sample(job, ios)
+        reads = 0
+        while True:
+            reads += counter.sample(job, ios)[1]
+            if header[1] == ROOM:
+                sys.exit("ngpoll: the log of stores filled before both CPUs had run. Lower --ios.")
+            stores = numpy.frombuffer(log, STORE, int(header[1]), STORE.itemsize)
+            if min(reads_by_cpu(stores, reads)) >= LEAST_READS:
+                break
         header[0] = 0
-    if header[1] == ROOM:
-        sys.exit("ngpoll: the log of stores is full. Lower --ios.")
-    return numpy.frombuffer(log, STORE, int(header[1]), STORE.itemsize), reads, symbols
+    return stores, reads, symbols
 
 
 def lines_per_io(stores: Stores, reads: int) -> float:
@@ -59,9 +71,11 @@ def lines_per_io(stores: Stores, reads: int) -> float:
 
 
 def shared_stores(stores: Stores, reads: int) -> Stores:
+    own_reads = reads_by_cpu(stores, reads)
+
     def busy_lines(cpu: int) -> Stores:
         lines, counts = numpy.unique(stores["line"][stores["cpu"] == cpu], return_counts=True)
-        busy: Stores = lines[counts >= LEAST_STORES_PER_IO * reads / 2]
+        busy: Stores = lines[counts >= LEAST_STORES_PER_IO * own_reads[cpu]]
         return busy
 
     lines = numpy.intersect1d(busy_lines(0), busy_lines(1))
@@ -73,13 +87,13 @@ def shared_stores(stores: Stores, reads: int) -> Stores:
 @click.option("--ios", type=click.IntRange(1000), default=20_000, help="I/Os to follow.")
 @click.argument("names", nargs=-1, type=click.Choice([each.name for each in CONTENDERS]))
 def main(ios: int, names: tuple[str, ...]) -> None:
-    """Follow the named contenders, or all. Fails if ngpoll.ko writes a line from both CPUs."""
+    """Follow the named contenders, or the kernel's. Fails if ngpoll.ko shares a line."""
     build_project()
     table = new_table(
         "Memory traffic per I/O, EMULATED: a thread and a queue on each of two CPUs",
         "Contender", "Lines written", "Locked instructions", "Stores to shared lines", "By",
     )  # fmt: skip
-    chosen = [each for each in CONTENDERS if each.name in names or not names]
+    chosen = [each for each in CONTENDERS if (each.name in names if names else each != POLLER)]
     we_share = False
     with store_log() as (plugin, log):
         for driver, group in groupby(chosen, lambda contender: contender.driver):
@@ -90,8 +104,6 @@ def main(ios: int, names: tuple[str, ...]) -> None:
                 for contender in group:
                     progress(f"following {contender.title}")
                     stores, reads, symbols = record(counter, log, f"{command(contender)} -n2", ios)
-                    if min(numpy.bincount(stores["cpu"], minlength=2)) < len(stores) / 10:
-                        sys.exit("ngpoll: one CPU did almost nothing. Raise --ios.")
                     shared = shared_stores(stores, reads)
                     writers = {symbols.at(int(at)) for at in numpy.unique(shared["instruction"])}
                     we_share |= any(owner == "ngpoll.ko" for _, _, owner in writers)
