@@ -46,7 +46,7 @@ def test_a_command_that_hangs_meets_the_deadline():
 def test_a_kernel_fault_fails_a_command_that_succeeded(script, shown):
     result = vm("--", "sh", "-c", script)
     assert result.returncode == GUEST_FAILED
-    assert shown in result.stderr
+    assert shown in result.stderr.partition("In short:")[2]
 
 
 def test_a_bad_drive_setting_is_named():

@@ -19,7 +19,7 @@ from .output import print_table, progress
 OUTPUT = PROJECT / "build/compare"
 # A second of the guest's is a billion instructions, which take the emulator many.
 HARNESS = (
-    f"ngpoll compare --module {MODULE} --t-io-uring /opt/fio/t/io_uring --no-html "
+    f"ngpoll compare --module {MODULE} --no-html "
     f"--ramp 10ms --runtime 100ms --repeats 2 --output /run/jobs/result.json {DRIVE}"
 )
 

@@ -24,6 +24,7 @@ from .machine import Machine, Properties
 
 # Faults that the kernel reports without a panic.
 KERNEL_COMPLAINT = re.compile(r"WARNING:|\bBUG\b|Oops|Call Trace:|DMAR: .*fault|nobody cared")
+CAUSE_OF_FAULT = re.compile(r"WARNING:|\bBUG\b|Oops|INFO:|Kernel panic")
 COMMAND_SECONDS = 180
 BOOT_SECONDS = 120 if boot.SANITIZER_KERNEL in boot.kernels() else 60
 
@@ -151,8 +152,11 @@ class Guest:
 
     def _error(self, what: str) -> GuestError:
         qemu_log = (self.scratch / "qemu.log").read_text(errors="replace")
-        console = "\n".join(self.console().splitlines()[-120:])
-        return GuestError(f"{what}\n{qemu_log}{console}".rstrip())
+        lines = self.console().splitlines()
+        # The end of a log is often all that is kept, and a backtrace would fill it.
+        causes = [line for line in lines if CAUSE_OF_FAULT.search(line)][:3]
+        ending = ["In short:", what, *causes] if causes else []
+        return GuestError("\n".join([what, *qemu_log.splitlines(), *lines[-120:], *ending]))
 
     def console(self) -> str:
         log = self.scratch / "console.log"
