@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Plans, and what is decided from them before any drive is touched."""
 
+import shlex
 from collections import Counter
 
 import pytest
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from ngpoll import Refusal, values
 from ngpoll.compare import meter
+from ngpoll.compare.command import resume_command
 from ngpoll.compare.placement import cpus_of, place
 from ngpoll.compare.plan_files import Rig, read_plan, spread
 from ngpoll.compare.precondition import is_steady
@@ -198,6 +200,13 @@ def test_a_file_edited_to_write_does_not_resume_without_consent(tmp_path):
     result = designed()
     result.points[0] = replace(result.points[0], workload=Workload(rw="randwrite"))
     assert "Add --destroy-data" in resume(result, tmp_path)
+
+
+def test_the_command_to_go_on_with_can_be_pasted(tmp_path):
+    result, path = designed(), tmp_path / "my $run.json"
+    assert shlex.split(resume_command(path, result))[2:] == ["--resume", str(path)]
+    result.points[0] = replace(result.points[0], workload=Workload(rw="randwrite"))
+    assert shlex.split(resume_command(path, result))[4:] == ["--destroy-data"]
 
 
 def test_a_new_run_does_not_replace_a_page(tmp_path):

@@ -2,6 +2,7 @@
 """The command line of ngpoll compare."""
 
 import os
+import shlex
 import signal
 import sys
 import time
@@ -83,6 +84,11 @@ def _new_run(options: dict[str, Any]) -> Callable[[list[DriveFacts]], Result]:
         precondition=precondition,
     )
     return lambda drives: design(request, drives)
+
+
+def resume_command(path: Path, result: Result) -> str:
+    consent = ["--destroy-data"] if result.writes else []
+    return shlex.join(["ngpoll", "compare", "--resume", str(path), *consent])
 
 
 def _resumed_run(result: Result, destroy_data: bool) -> Callable[[list[DriveFacts]], Result]:
@@ -184,7 +190,7 @@ def _run(options: dict[str, Any]) -> tuple[Result, Path] | None:
         if result.writes:
             targets.confirm_destruction(result.drives, options["yes"])
         storage.save(path, result)
-        tell(f"Saving to {path}. If this stops, go on with: ngpoll compare --resume {path}")
+        tell(f"Saving to {path}. If this stops, go on with: {resume_command(path, result)}")
         Runner(result, path, programs, Tuner(changes, result, programs), tell).run()
     return result, path
 
