@@ -86,7 +86,7 @@ static int __init ngpoll_init(void)
 		goto free_recovery_wq;
 	ngpoll_admin_wq = alloc_workqueue("ngpoll-admin", WQ_UNBOUND, 0);
 	if (!ngpoll_admin_wq)
-		goto free_disk_wq;
+		goto free_publish_wq;
 	ret = ngpoll_nodes_init();
 	if (ret)
 		goto free_admin_wq;
@@ -102,7 +102,7 @@ free_nodes:
 	ngpoll_nodes_exit();
 free_admin_wq:
 	destroy_workqueue(ngpoll_admin_wq);
-free_disk_wq:
+free_publish_wq:
 	destroy_workqueue(ngpoll_publish_wq);
 free_recovery_wq:
 	destroy_workqueue(ngpoll_recovery_wq);

@@ -43,7 +43,7 @@ import random, sys
 for number in range(int(sys.argv[1])):
     assert open(f"/mnt/{number}", "rb").read() == random.Random(number).randbytes(20000), number
 """
-FLUSH, WRITE, READ, FUA = 0, 1, 2, 1 << 30
+WRITE, FUA = 1, 1 << 30
 each_file_system = pytest.mark.parametrize("kind", MAKE)
 
 

@@ -101,7 +101,7 @@ def _switch(drive: Drive, driver: str, release_claim: Callable[[], None]) -> Non
 
 
 def move(drive: Drive, driver: str, afresh: bool = False) -> None:
-    """Bind `drive` to `driver`. If that fails, the drive goes back to the driver that it had."""
+    """Bind `drive` to `driver`. If that turns it down, it goes back to the driver it had."""
     if drive.driver == driver and drive.fact("state") != "dead" and not afresh:
         return
     if os.geteuid():
