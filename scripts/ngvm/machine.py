@@ -117,10 +117,13 @@ class Machine:
     """Linux runs the PCIe slots itself, and the links to the host outlast a sleep."""
     plugin: str = ""
     """The value of QEMU's -plugin."""
+    cpus_take_turns: bool = False
+    """QEMU 10 can abort when one emulated CPU remaps a device while another does I/O."""
 
     def qemu_options(self, scratch: Path, kvm: bool) -> list[str]:
         options = ["-machine", "q35,kernel-irqchip=split,sata=off,usb=off,i8042=off"]
-        options += ["-accel", "kvm" if kvm else "tcg", "-m", str(self.memory_mib)]
+        emulator = "tcg,thread=single" if self.cpus_take_turns else "tcg"
+        options += ["-accel", "kvm" if kvm else emulator, "-m", str(self.memory_mib)]
         # Under emulation, only an Intel CPU model shows its SMT siblings.
         smt_vendor = ",vendor=GenuineIntel" if self.threads_per_core > 1 and not kvm else ""
         options += ["-cpu", "max" + smt_vendor]
