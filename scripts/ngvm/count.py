@@ -67,6 +67,14 @@ class Counter:
         )
         self._running = ExitStack()
 
+    def every_namespace(self) -> list[str]:
+        """Their names, as ngbench takes them."""
+        return [
+            f"{bus:02x}:00.0/{nsid}"
+            for bus, drive in enumerate(self.machine.drives, 1)
+            for nsid in range(1, len(drive.namespaces) + 1)
+        ]
+
     def __enter__(self) -> Self:
         self._boot()
         return self
@@ -128,11 +136,20 @@ class Counter:
             result = job.wait()
             raise CommandError(f"`{job.script}` ended early\n{result.stdout}{result.stderr}")
 
+    def _spread_threads(self, job: Job) -> None:
+        """Give each worker a CPU. One that moves would seem to share all its memory."""
+        tasks = self.guest.run(f"ls -v /proc/$(</run/{job.name}.pid)/task").split()
+        for cpu, thread in enumerate(tasks[1:]):
+            self.guest.run(f"taskset -pc {cpu % self.machine.cpus} {thread}")
+        self._await_reads(job, self._reads() + WARM_UP_IOS)
+
     @contextmanager
     def _load(self, command: str) -> Iterator[Job]:
         first = self._reads()
         job = self.guest.start(f"exec {command}")
         self._await_reads(job, first + WARM_UP_IOS)
+        if self.machine.cpus > 1:
+            self._spread_threads(job)
         yield job
         job.signal("INT")
         result = job.wait()

@@ -15,7 +15,7 @@ import numpy
 from numpy.typing import NDArray
 
 from .boot import BUILD, DEFAULT_KERNEL, PROJECT, build_project
-from .costs import CONTENDERS, POLLER, command
+from .costs import CONTENDERS, command
 from .count import Counter
 from .output import new_table, print_table, progress
 from .symbols import Symbols
@@ -87,13 +87,13 @@ def shared_stores(stores: Stores, reads: int) -> Stores:
 @click.option("--ios", type=click.IntRange(1000), default=20_000, help="I/Os to follow.")
 @click.argument("names", nargs=-1, type=click.Choice([each.name for each in CONTENDERS]))
 def main(ios: int, names: tuple[str, ...]) -> None:
-    """Follow the named contenders, or the kernel's. Fails if ngpoll.ko shares a line."""
+    """Follow the named contenders, or all. Fails if ngpoll.ko shares a line."""
     build_project()
     table = new_table(
         "Memory traffic per I/O, EMULATED: a thread and a queue on each of two CPUs",
         "Contender", "Lines written", "Locked instructions", "Stores to shared lines", "By",
     )  # fmt: skip
-    chosen = [each for each in CONTENDERS if (each.name in names if names else each != POLLER)]
+    chosen = [each for each in CONTENDERS if not names or each.name in names]
     we_share = False
     with store_log() as (plugin, log):
         for driver, group in groupby(chosen, lambda contender: contender.driver):

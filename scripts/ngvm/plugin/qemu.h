@@ -3,12 +3,23 @@
 #ifndef NGVM_QEMU_H
 #define NGVM_QEMU_H
 
-#define QEMU_NO_REGISTERS	0
+#define QEMU_READS_REGISTERS	1
 #define QEMU_WRITES		2
 
 struct qemu_plugin_tb;
 struct qemu_plugin_insn;
 struct qemu_plugin_hwaddr;
+
+struct qemu_register {
+	void *handle;
+	const char *name, *feature;
+};
+
+/* GLib's arrays, which QEMU is linked with. */
+struct glib_array {
+	void *data;
+	unsigned int length;
+};
 
 typedef void (*on_block_fn)(uint64_t id, struct qemu_plugin_tb *block);
 typedef void (*on_access_fn)(unsigned int cpu, uint32_t access, uint64_t address, void *data);
@@ -24,5 +35,9 @@ uint64_t qemu_plugin_insn_vaddr(const struct qemu_plugin_insn *insn);
 struct qemu_plugin_hwaddr *qemu_plugin_get_hwaddr(uint32_t access, uint64_t address);
 bool qemu_plugin_hwaddr_is_io(const struct qemu_plugin_hwaddr *place);
 uint64_t qemu_plugin_hwaddr_phys_addr(const struct qemu_plugin_hwaddr *place);
+struct glib_array *qemu_plugin_get_registers(void);
+int qemu_plugin_read_register(void *handle, struct glib_array *bytes);
+struct glib_array *g_byte_array_new(void);
+struct glib_array *g_byte_array_set_size(struct glib_array *bytes, unsigned int length);
 
 #endif

@@ -29,8 +29,45 @@ static struct log *log;
 
 int qemu_plugin_version = 4;
 
+static void *find_register(const char *name)
+{
+	struct qemu_register *each = qemu_plugin_get_registers()->data;
+
+	while (strcmp(each->name, name))
+		each++;
+	return each->handle;
+}
+
+static uint64_t read_register(void *handle)
+{
+	static struct glib_array *bytes;
+
+	bytes = bytes ? g_byte_array_set_size(bytes, 0) : g_byte_array_new();
+	qemu_plugin_read_register(handle, bytes);
+	return *(uint64_t *)bytes->data;
+}
+
+/*
+ * Where CPUs take turns, QEMU 10 passes the index of the one that translated the code. So they
+ * are told apart by the address of Linux's per-CPU data, which is in one of these registers.
+ */
+static bool on_second_cpu(void)
+{
+	static void *active_gs, *other_gs;
+	static uint64_t first;
+	uint64_t per_cpu_data;
+
+	if (!first) {
+		active_gs = find_register("gs_base");
+		other_gs = find_register("k_gs_base");
+	}
+	per_cpu_data = read_register(active_gs) | read_register(other_gs);
+	first = first ?: per_cpu_data;
+	return per_cpu_data != first;
+}
+
 /* The guests count instructions, so all of their CPUs run in one thread. */
-static void record(unsigned int cpu, uint32_t access, uint64_t address, void *insn, bool locked)
+static void record(uint32_t access, uint64_t address, void *insn, bool locked)
 {
 	struct qemu_plugin_hwaddr *place;
 
@@ -42,19 +79,21 @@ static void record(unsigned int cpu, uint32_t access, uint64_t address, void *in
 	log->stores[log->used++] = (struct store) {
 		.instruction = (uintptr_t)insn,
 		.line = qemu_plugin_hwaddr_phys_addr(place) >> LINE_SHIFT,
-		.cpu = cpu,
+		.cpu = on_second_cpu(),
 		.locked = locked,
 	};
 }
 
 static void plain_store(unsigned int cpu, uint32_t access, uint64_t address, void *insn)
 {
-	record(cpu, access, address, insn, false);
+	(void)cpu;
+	record(access, address, insn, false);
 }
 
 static void locked_store(unsigned int cpu, uint32_t access, uint64_t address, void *insn)
 {
-	record(cpu, access, address, insn, true);
+	(void)cpu;
+	record(access, address, insn, true);
 }
 
 /* An exchange with memory is locked without a prefix. */
@@ -80,7 +119,7 @@ static void translate(uint64_t id, struct qemu_plugin_tb *block)
 		struct qemu_plugin_insn *insn = qemu_plugin_tb_get_insn(block, i);
 
 		qemu_plugin_register_vcpu_mem_cb(insn, is_locked(insn) ? locked_store : plain_store,
-						 QEMU_NO_REGISTERS, QEMU_WRITES,
+						 QEMU_READS_REGISTERS, QEMU_WRITES,
 						 (void *)qemu_plugin_insn_vaddr(insn));
 	}
 }
