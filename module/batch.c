@@ -444,7 +444,8 @@ static noinline int submit_with_interrupts(struct ngpoll_batch *ring)
  * @min_complete: how many unread completions to wait for
  *
  * Context: Process context, with the credentials that the commands are sent under.
- * Return: how many completions are unread, -EINVAL for impossible indices, or -EINTR.
+ * Return: how many completions are unread, -EINVAL for impossible indices, or
+ * -ERESTARTNOHAND from the wait.
  */
 long ngpoll_batch_submit(struct ngpoll_batch *ring, unsigned long min_complete)
 {

@@ -77,14 +77,17 @@ static u32 goal_for(const struct ngpoll_batch *ring, u32 min_complete)
 	return taken - read > ring->entries ? taken : read + min(min_complete, taken - read);
 }
 
-/* Returns how many completions are unread, or -EINTR. */
+/*
+ * Returns how many completions are unread, or -ERESTARTNOHAND: a kick can be repeated, so
+ * the process sees EINTR only if a handler ran, and not for a stop or io_uring's task work.
+ */
 int ngpoll_kick_wait(struct ngpoll_batch *ring, u32 min_complete)
 {
 	u32 goal = goal_for(ring, min_complete);
 
 	if (!ring->q->polled)
 		return wait_event_interruptible(ring->sleepers, !must_sleep(ring, goal)) ?
-		       -EINTR : ngpoll_batch_reap(ring);
+		       -ERESTARTNOHAND : ngpoll_batch_reap(ring);
 
 	for (;;) {
 		bool reached = ngpoll_batch_reached(ring, goal);
@@ -96,7 +99,7 @@ int ngpoll_kick_wait(struct ngpoll_batch *ring, u32 min_complete)
 				return unread;
 		}
 		if (signal_pending(current))
-			return -EINTR;
+			return -ERESTARTNOHAND;
 		cond_resched();
 		cpu_relax();
 	}

@@ -360,6 +360,24 @@ static void sleep_on_ring(void)
 	}
 }
 
+static void stop_in_wait(void)
+{
+	pid_t waiter = getpid();
+
+	set_up(8);
+	start_slow_reads(3);
+	if (!fork()) {
+		usleep(200000);
+		kill(waiter, SIGSTOP);
+		usleep(100000);
+		kill(waiter, SIGCONT);
+		_exit(0);
+	}
+	must(batch_kick(&ring, 3) == 3);
+	finish_reads(3);
+	must(wait(NULL) > 0);
+}
+
 static void queue_kick(struct io_uring *uring, struct ngpoll_uring_kick kick, uint32_t cmd_op)
 {
 	struct io_uring_sqe *sqe = io_uring_get_sqe(uring);
@@ -438,6 +456,7 @@ int main(int argc, char **argv)
 		{ "unregister", unregister_in_flight }, { "unmap", unmap_in_flight },
 		{ "fork", fork_in_flight }, { "linger", linger }, { "die", die_in_flight },
 		{ "sleep", sleep_on_ring }, { "uring-kicks", uring_kicks }, { "leases", leases },
+		{ "stop", stop_in_wait },
 	};
 	size_t i;
 

@@ -121,6 +121,12 @@ def test_only_a_ring_with_interrupts_sleeps_and_a_signal_ends_either_wait(guest,
         guest.run(case("sleep", mode))
 
 
+@both_modes
+def test_a_wait_goes_on_after_the_process_was_stopped(guest, mode):
+    with user_leaves_nothing_behind(guest), guest.throttled(bytes_per_second=1024):
+        guest.run(case("stop", mode))
+
+
 @pytest.mark.smoke
 @both_modes
 @pytest.mark.parametrize("flags", [0, IOPOLL, DEFER_TASKRUN, IOPOLL | DEFER_TASKRUN, SQPOLL])
