@@ -25,7 +25,7 @@ def test_every_namespace_of_many_drives_works_through_a_reset_of_all(guest):
         "for file in /sys/class/ngpoll/*/reset_controller; do echo 1 >$file & pids+=($!); done;"
         "for pid in ${pids[@]}; do wait $pid; done"
     )
-    guest.bench(f"-d{4 * len(nodes)} {VERIFY} --ios 5000 {' '.join(nodes)}")
+    guest.bench(f"-b512 -d{4 * len(nodes)} {VERIFY} --ios 5000 {' '.join(nodes)}")
     written = [entry["stats"]["wr_operations"] for entry in guest.qmp("query-blockstats")]
     assert sum(count > 0 for count in written) == len(nodes)
 

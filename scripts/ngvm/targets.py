@@ -138,7 +138,7 @@ def batch(targets: Targets) -> None:
     with Counter("ngpoll", DEFAULT_KERNEL, "translate") as counter:
         translated = counter.cost(f"{BATCH} {DRIVE}")
     with Counter("ngpoll", DEFAULT_KERNEL, drive_count=8) as counter:
-        drives = " ".join(f"{bus:02x}:00.0" for bus in range(1, 9))
+        drives = " ".join(counter.every_namespace())
         eight = counter.cost(f"{BATCH} -d{8 * 128} -s{8 * 32} -c{8 * 32} {drives}")
 
     with_latency = f"{timed_poller.instructions:.0f} with -t1"
@@ -196,8 +196,7 @@ def memory(targets: Targets) -> None:
     targets.at_most("Driver memory per queue, KiB", kib_per_queue(), 512)
 
 
-def scale(targets: Targets) -> None:
-    """Ten times the load may cost ten times as much, and so as much for each I/O."""
+def scale_of_work(targets: Targets) -> None:
     with Counter("ngpoll", DEFAULT_KERNEL) as counter:
         for what, option, few, many in (
             ("commands", "-d", 3277, 32768),
@@ -206,20 +205,28 @@ def scale(targets: Targets) -> None:
             usual, large = (counter.cost(f"{NGBENCH} {option}{count}") for count in (few, many))
             targets.ratio_at_most(f"Per I/O, {many} {what} / {few}", large, usual, SCALE_SPREAD)
 
-    for what, shapes in (("drives", [(3, 1), (32, 1)]), ("namespaces", [(1, 6), (1, 64)])):
-        counts, costs, loads = [drives * each for drives, each in shapes], [], []
-        for drives, each in shapes:
-            names = [f"{bus + 1:02x}:00.0/{n + 1}" for bus in range(drives) for n in range(each)]
-            batch = 8 * len(names)
-            with Counter("ngpoll", DEFAULT_KERNEL, drive_count=drives, namespaces=each) as counter:
-                line = f"ngbench -b512 -d{4 * batch} -s{batch} -c{batch} {' '.join(names)}"
-                costs.append(counter.cost(line))
-                loads.append(counter.loading())
-        title = f"{counts[1]} {what} / {counts[0]}"
-        targets.ratio_at_most(f"Per I/O, {title}", costs[1], costs[0], SCALE_SPREAD)
-        for unit, few, many in zip(("instructions", "KiB"), *loads, strict=True):
-            growth = counts[1] / counts[0] * SCALE_SPREAD
-            targets.at_most(f"Loading, {unit}, {title}", many / few, growth, f"{many} / {few}")
+
+def cost_and_loading(drives: int = 1, namespaces: int = 1) -> tuple[Cost, tuple[int, int]]:
+    with Counter("ngpoll", DEFAULT_KERNEL, drive_count=drives, namespaces=namespaces) as counter:
+        # One batch size for all: io_uring allocates for each command past the 128th of a batch.
+        line = f"ngbench -b512 -d768 -s192 -c192 {' '.join(counter.every_namespace())}"
+        return counter.cost(line), counter.loading()
+
+
+def scale_of_hardware(targets: Targets, what: str, few: int, many: int) -> None:
+    costs, loadings = zip(*(cost_and_loading(**{what: n}) for n in (few, many)), strict=True)
+    title = f"{many} {what} / {few}"
+    targets.ratio_at_most(f"Per I/O, {title}", costs[1], costs[0], SCALE_SPREAD)
+    for unit, usual, large in zip(("instructions", "KiB"), *loadings, strict=True):
+        growth = many / few * SCALE_SPREAD
+        targets.at_most(f"Loading, {unit}, {title}", large / usual, growth, f"{large} / {usual}")
+
+
+def scale(targets: Targets) -> None:
+    """Ten times the load may cost ten times as much, and so as much for each I/O."""
+    scale_of_work(targets)
+    scale_of_hardware(targets, "drives", 3, 32)
+    scale_of_hardware(targets, "namespaces", 6, 64)
 
 
 GROUPS: dict[str, Callable[[Targets], None]] = {
