@@ -157,7 +157,7 @@ def test_one_run_at_a_time_and_a_killed_one_is_undone_and_resumed(guest, disk):
     before = state(guest)
     job = guest.start(f"exec {COMPARE} --runtime 4 -o {RESULT} {ONE_OF_EACH} {disk}")
     guest.wait_until(lambda: "ngpoll-batch, repeat" in job.stderr.read_text(), "the second run")
-    guest.run(f"until pgrep -x ngbench; do sleep 0.1; done; kill -STOP $(</run/{job.name}.pid)")
+    guest.run(f"until pgrep -x ngbench; do sleep 0.1; done; kill -STOP {job.pid()}")
     for command in ("restore", f"bind {SECOND}", f"compare {BRIEF} -o /tmp/other.json {SECOND}"):
         assert "another ngpoll is changing the system" in refusal(guest, f"ngpoll {command}")
     job.signal("KILL")

@@ -63,7 +63,7 @@ def test_the_settings_come_back_after_ctrl_c_or_kill(guest, untuned, ctrl_c, sta
     if ctrl_c:
         job.signal("INT")
     else:
-        guest.run(f"kill $(< /run/{job.name}.pid)")
+        guest.run(f"kill {job.pid()}")
     result = job.wait()
     assert result.status == status
     assert "Maximum IOPS=" in result.stdout

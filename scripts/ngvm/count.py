@@ -138,7 +138,7 @@ class Counter:
 
     def _spread_threads(self, job: Job) -> None:
         """Give each worker a CPU. One that moves would seem to share all its memory."""
-        tasks = self.guest.run(f"ls -v /proc/$(</run/{job.name}.pid)/task").split()
+        tasks = self.guest.run(f"ls -v /proc/{job.pid()}/task").split()
         for cpu, thread in enumerate(tasks[1:]):
             self.guest.run(f"taskset -pc {cpu % self.machine.cpus} {thread}")
         self._await_reads(job, self._reads() + WARM_UP_IOS)
@@ -181,7 +181,7 @@ class Counter:
         """Stop the guest while a tool is in full swing, for sample() to move it on."""
         self._settle()
         with self._load(command) as job:
-            symbols = Symbols(self.guest, int(self.guest.run(f"cat /run/{job.name}.pid")))
+            symbols = Symbols(self.guest, job.pid())
             self.guest.qmp("stop")
             yield job, symbols
             self.guest.qmp("cont")

@@ -57,6 +57,10 @@ class Job:
     def running(self) -> bool:
         return self.name not in self.guest.statuses
 
+    def pid(self) -> int:
+        """The script's, in the guest. It also names the job's process group."""
+        return int(self.guest.run(f"cat /run/{self.name}.pid"))
+
     def signal(self, name: str) -> None:
         """Signal all of the job's processes, as a terminal does for Ctrl-C."""
         self.guest.run(f"kill -{name} -- -$(< /run/{self.name}.pid)")
