@@ -60,7 +60,7 @@ def test_a_bad_drive_setting_is_named():
 def test_make_profile_names_functions_of_the_tool_the_driver_and_the_kernel():
     result = run("make", "profile", "ARGS=--ios 200")
     assert result.returncode == 0, result.stderr
-    for function, owner in [("io_do_iopoll", "kernel"), ("ngpoll_queue_submit", "ngpoll.ko")]:
+    for function, owner in [("io_do_iopoll", "kernel"), ("ngpoll_uring_io", "ngpoll.ko")]:
         assert re.search(rf"\| {function} +\| +{owner} \| +[\d.]+ \|", result.stdout)
     assert " ngbench | " in result.stdout
 
