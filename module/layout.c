@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "ngpoll.h"
 
-#define HAS_WRITE_HINTS		BIT(4)		/* NSFEAT */
+#define HAS_SIZE_HINTS		BIT(4)		/* NSFEAT */
 #define DEALLOCATED_READS_AS	GENMASK(2, 0)	/* DLFEAT */
 #define READS_AS_ZEROES		1
 #define ZEROES_TAKE_DEAC	BIT(3)
@@ -43,11 +43,13 @@ void ngpoll_layout_take(const struct ngpoll_ctrl *ctrl, const struct nvme_id_ns 
 			struct ngpoll_layout *layout)
 {
 	u16 commands = le16_to_cpu(ctrl->id->oncs);
-	bool has_hints = id->nsfeat & HAS_WRITE_HINTS;
+	bool has_hints = id->nsfeat & HAS_SIZE_HINTS;
 
 	layout->atomic_write = atomic_blocks(ctrl, id);
 	layout->preferred_write = has_hints ? le16_to_cpu(id->npwg) + 1 : 1;
 	layout->optimal_write = has_hints && id->nows ? le16_to_cpu(id->nows) + 1 : 0;
+	layout->preferred_discard = has_hints ?
+				    max(le16_to_cpu(id->npdg), le16_to_cpu(id->npda)) + 1 : 1;
 	layout->boundary = le16_to_cpu(id->noiob);
 	layout->dataless = ctrl->dataless;
 	layout->read_only = id->nsattr & NVME_NS_ATTR_RO;

@@ -16,7 +16,7 @@ struct ngpoll_dataless_limits {
 
 /* Sizes are in logical blocks. It is cleared before it is filled, so memcmp() compares two. */
 struct ngpoll_layout {
-	u32 atomic_write, preferred_write, optimal_write, boundary;
+	u32 atomic_write, preferred_write, optimal_write, preferred_discard, boundary;
 	struct ngpoll_dataless_limits dataless;
 	bool read_only, caches_writes;
 	bool discards, writes_zeroes, zeroes_may_deallocate;

@@ -56,16 +56,26 @@ static void set_sizes(const struct ngpoll_ctrl *ctrl, const struct ngpoll_ns_inf
 				     sectors(info, layout->boundary) : 0;
 }
 
+/* The block layer aligns by mask, and does not split discards if no granule fits in a command. */
+static unsigned int discard_granularity(const struct ngpoll_ns_info *info, unsigned int max_sectors)
+{
+	u64 bytes = (u64)info->layout.preferred_discard << info->format.lba_shift;
+
+	if (is_power_of_2(bytes) && bytes <= SZ_1G && bytes >> SECTOR_SHIFT <= max_sectors)
+		return bytes;
+	return 1U << info->format.lba_shift;
+}
+
 static void set_dataless(const struct ngpoll_ns_info *info, struct queue_limits *lim)
 {
 	const struct ngpoll_dataless_limits *most = &info->layout.dataless;
 	unsigned int zeroes = most->zeroes_order ? sectors_of_order(most->zeroes_order) :
 						   lim->max_hw_sectors;
 
-	lim->discard_granularity = lim->logical_block_size;
 	lim->max_discard_segments = most->discard_ranges ?: NVME_DSM_MAX_RANGES;
 	lim->max_hw_discard_sectors = info->layout.discards ?
 				      sectors(info, most->discard_blocks ?: U32_MAX) : 0;
+	lim->discard_granularity = discard_granularity(info, lim->max_hw_discard_sectors);
 	zeroes = min(zeroes, sectors(info, MAX_BLOCKS_PER_COMMAND));
 	lim->max_write_zeroes_sectors = info->layout.writes_zeroes ?
 		round_down(zeroes, lim->logical_block_size >> SECTOR_SHIFT) : 0;

@@ -72,6 +72,12 @@ def test_every_format_has_the_limits_that_the_in_tree_driver_gives_it(guest):
     assert seen["ngpoll"].count("size:0") == 1
 
 
+def test_discards_have_the_granularity_that_the_drive_prefers(guest):
+    guest.load()
+    preferred = (json.loads(guest.run(f"nvme id-ns -o json {DISK}"))["npdg"] + 1) * 512
+    assert int(guest.run(f"lsblk -bdno DISC-GRAN {DISK}")) == preferred > 512
+
+
 @pytest.mark.parametrize("pointers", ["use_sgl=1", "use_sgl=0"])
 def test_any_size_and_alignment_reaches_the_right_blocks(guest, pointers):
     guest.load(parameters=f"{pointers} io_queue_depth=16")
@@ -241,7 +247,7 @@ def test_udev_and_lsblk_know_the_disk_by_the_same_names_under_both_drivers(guest
             f"udevadm trigger --settle {disk} {disk}p1; udevadm control --exit"
         )
         links = guest.run("cd /dev/disk; find by-id by-path -type l | sort").split()
-        columns = "MODEL,SERIAL,WWN,REV,SIZE,TYPE,TRAN,ROTA,LOG-SEC,DISC-GRAN,STATE"
+        columns = "MODEL,SERIAL,WWN,REV,SIZE,TYPE,TRAN,ROTA,LOG-SEC,STATE"
         seen[driver] = (links, json.loads(guest.run(f"lsblk -J -o {columns} {disk}")))
         guest.take_log()
     guest.store(0, bytes(512))
