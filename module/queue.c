@@ -399,17 +399,21 @@ void ngpoll_queue_withdraw(struct ngpoll_queue *q, const struct ngpoll_file *fil
 	ngpoll_queue_unlock(q, flags);
 }
 
-/* Refuse new commands, and fail those that have not reached the device. */
+/* Refuse new commands, and fail those that have not reached the device. May sleep. */
 void ngpoll_queue_close(struct ngpoll_queue *q)
 {
 	unsigned long flags = ngpoll_queue_lock(q);
-	struct ngpoll_waiting *entry, *next;
 
 	if (q->state < NGPOLL_QUEUE_CLOSED)
 		WRITE_ONCE(q->state, NGPOLL_QUEUE_CLOSED);
 	ngpoll_queue_announce(q);
-	list_for_each_entry_safe(entry, next, &q->backlog, node)
-		leave_backlog(entry, -ENODEV);
+	/* Any number of files may have filled the backlog, so interrupts get their turn. */
+	while (!list_empty(&q->backlog)) {
+		leave_backlog(list_first_entry(&q->backlog, struct ngpoll_waiting, node), -ENODEV);
+		ngpoll_queue_unlock(q, flags);
+		cond_resched();
+		flags = ngpoll_queue_lock(q);
+	}
 	ngpoll_queue_unlock(q, flags);
 }
 
