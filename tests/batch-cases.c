@@ -245,7 +245,8 @@ static void scribble(void)
 
 	set_up(8);
 	must(!pthread_create(&thread, NULL, scribble_on_ring, NULL));
-	for (round = 0; round < count; round++) {
+	/* The two threads may take a while to run side by side. */
+	for (round = 0; round < (refused ? count : 50 * count); round++) {
 		for (i = 0; i <= round % 8; i++)
 			batch_push(&ring, read_of(BLOCKS - 1 - i));
 		while (i--) {

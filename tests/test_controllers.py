@@ -143,9 +143,12 @@ def test_debugfs_and_the_timeout_tracepoint_show_a_slow_command(guest):
     guest.load(parameters=f"devices={FIRST} io_queue_depth=2 io_timeout=2")
     with guest.kernel_trace() as events, guest.throttled(bytes_per_second=64):
         guest.run("echo 1 >/sys/kernel/tracing/events/ngpoll/ngpoll_timeout/enable")
+        # The guest itself looks, since a reset follows the abort within seconds.
+        watcher = guest.start(
+            f'until shown=$(<{QUEUES}); [[ $shown = *aborted* ]]; do sleep 0.1; done; echo "$shown"'
+        )
         job = guest.start_io(f"ring-cases burst {NODE} poll 5")
-        guest.eventually(lambda: "aborted" in guest.read(QUEUES), "the abort")
-        shown = guest.read(QUEUES)
+        shown = watcher.wait().stdout
     job.wait()
     assert re.search(
         r"queue 2: backlogged polled depth=2 in_flight=1 waiting=3 .*\n"
