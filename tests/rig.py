@@ -46,8 +46,11 @@ class Rig(Guest):
         self.run(
             "for module in ngpoll nvme vfio_pci; do"
             "  for try in {1..100}; do"
-            "    [ -e /sys/module/$module ] || break; rmmod $module || sleep 0.2;"
-            "  done; [ ! -e /sys/module/$module ] || exit 1; done"
+            "    [ -e /sys/module/$module ] || continue 2; rmmod $module || sleep 0.2;"
+            "  done; [ -e /sys/module/$module ] || continue;"
+            "  grep -l 'State:.[DR]' /proc/*/task/*/status | sed 's/status$//' |"
+            "  while read -r task; do cat $task/{comm,stack} || true; done; exit 1;"
+            "done"
         )
 
     def switch(self, driver, parameters=""):
