@@ -8,6 +8,9 @@
 #include "post.h"
 #include "premapped.h"
 
+/* A command that fails takes no slot, and after a format a whole backlog may. */
+#define FAILURES_PER_RUN	64
+
 static_assert(sizeof(struct nvme_command) == 64 && sizeof(struct nvme_completion) == 16);
 static_assert(offsetofend(struct ngpoll_slot, id) <= 64);
 /* Lock debugging makes the lock alone larger than a cache line. */
@@ -78,6 +81,7 @@ static void leave_backlog(struct ngpoll_waiting *entry, int status)
 static noinline void run_backlog(struct ngpoll_queue *q)
 {
 	struct ngpoll_waiting *entry, *next;
+	unsigned int failures = 0;
 
 	list_for_each_entry_safe(entry, next, &q->backlog, node) {
 		int ret;
@@ -88,6 +92,10 @@ static noinline void run_backlog(struct ngpoll_queue *q)
 		if (worth_waiting(q, ret))
 			break;
 		leave_backlog(entry, ret);
+		if (ret && ++failures == FAILURES_PER_RUN) {
+			queue_work(ngpoll_watchdog_wq, &q->backlog_work);
+			break;
+		}
 	}
 	if (!q->pauses)
 		WRITE_ONCE(q->state, list_empty(&q->backlog) ? NGPOLL_QUEUE_OPEN :
@@ -95,6 +103,16 @@ static noinline void run_backlog(struct ngpoll_queue *q)
 	else if (q->pauses == NGPOLL_PAUSE_RELAYED)
 		queue_work(ngpoll_watchdog_wq, &q->relay.work);
 	ngpoll_queue_announce(q);
+}
+
+void ngpoll_queue_continue_backlog(struct work_struct *work)
+{
+	struct ngpoll_queue *q = container_of(work, struct ngpoll_queue, backlog_work);
+
+	/* Right in either mode, so a lease may change that meanwhile. */
+	guard(spinlock_irq)(&q->lock);
+	if (q->state == NGPOLL_QUEUE_BACKLOGGED)
+		run_backlog(q);
 }
 
 static noinline int join_backlog(struct ngpoll_queue *q, const struct ngpoll_cmd *cmd)

@@ -109,6 +109,7 @@ struct ngpoll_queue {
 
 	/* The rest is cold. */
 	struct list_head backlog;
+	struct work_struct backlog_work;
 	u8 pauses;
 	u64 completed_when_checked;
 	struct ngpoll_relay relay;
@@ -250,6 +251,7 @@ static inline struct ngpoll_slot *ngpoll_next_busy_slot(const struct ngpoll_queu
 const char *ngpoll_slot_name(const struct ngpoll_slot *slot, char *name);
 
 void ngpoll_waiting_end(struct ngpoll_waiting *entry, int status, u64 result);
+void ngpoll_queue_continue_backlog(struct work_struct *work);
 void ngpoll_relay_init(struct ngpoll_queue *q);
 
 struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 depth, int vector,

@@ -4,7 +4,7 @@
 import pytest
 
 from ngvm.machine import Drive, Machine, Namespace
-from rig import NODE, RING_KINDS, total, trace_field
+from rig import NODE, QUEUES, RING_KINDS, total, trace_field
 
 OFFERED = 8
 CPUS = 4
@@ -99,6 +99,20 @@ def test_a_file_past_its_backlog_limit_gets_enobufs(guest):
         guest.run("echo 0000:01:00.0 >/sys/bus/pci/drivers/ngpoll/unbind")
     over_the_limit = 3 * 32768 - 65536 - 7
     assert over_the_limit - served <= refused <= over_the_limit
+
+
+@pytest.mark.machine(Machine())
+def test_a_full_backlog_that_a_format_has_outdated_ends_without_reaching_the_drive(guest):
+    guest.load(parameters="io_queue_depth=8")
+    with guest.throttled(bytes_per_second=5120):
+        guest.run(f"taskset -c 1 ring-cases flood {NODE} irq")
+        with guest.trace("pci_nvme_read", "pci_nvme_format_set") as events:
+            guest.run("send /dev/nvme64 via=admin opcode=0x80 nsid=1 cdw10=4 len=0")
+            guest.eventually(lambda: "backlogged" not in guest.read(QUEUES), "the backlog's end")
+    (formatted,) = (place for place, event in enumerate(events) if "format" in event)
+    # The disk's own reads, for its partition table, are few.
+    assert len(events[formatted:]) < 100
+    guest.take_log()
 
 
 @pytest.mark.parametrize("options", ["-b512", "-b4k -B0", "-b64k -d16", "-b64k -d16 -B0 -p0"])
