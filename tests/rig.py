@@ -48,8 +48,7 @@ class Rig(Guest):
             "  for try in {1..100}; do"
             "    [ -e /sys/module/$module ] || continue 2; rmmod $module || sleep 0.2;"
             "  done; [ -e /sys/module/$module ] || continue;"
-            "  grep -l 'State:.[DR]' /proc/*/task/*/status | sed 's/status$//' |"
-            "  while read -r task; do cat $task/{comm,stack} || true; done; exit 1;"
+            "  tail -n+1 /sys/module/$module/refcnt /proc/*/task/*/{comm,stack}; exit 1;"
             "done"
         )
 
