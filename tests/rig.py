@@ -178,6 +178,13 @@ class Rig(Guest):
     def eventually(self, condition, what, timeout=60):
         self.wait_until(lambda: condition() or time.sleep(0.2), what, timeout)
 
+    def watch_queues(self, word, count=1):
+        """A job that prints the queues' state once it has `word`, which may be only briefly."""
+        pattern = "*".join([word] * count)
+        return self.start(
+            f'until now=$(<{QUEUES}); [[ $now = *{pattern}* ]]; do sleep 0.1; done; echo "$now"'
+        )
+
     def nothing_runs(self):
         states = self.run("for i in 1 2 3; do ps -eLo state,comm; sleep 0.1; done").splitlines()
         return sum(line.startswith("R") and line.split()[1] != "ps" for line in states) < 3

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from ngvm.machine import Drive, Machine, Namespace
-from rig import CONTROLLER, FIRST, NODE, PARAMETERS, PCI, QUEUES, SECOND, trace_field
+from rig import CONTROLLER, FIRST, NODE, PARAMETERS, PCI, SECOND, trace_field
 from workload import INTERRUPTED, under_load
 
 UUID = "12345678-1234-1234-1234-123456789abc"
@@ -143,10 +143,7 @@ def test_debugfs_and_the_timeout_tracepoint_show_a_slow_command(guest):
     guest.load(parameters=f"devices={FIRST} io_queue_depth=2 io_timeout=2")
     with guest.kernel_trace() as events, guest.throttled(bytes_per_second=64):
         guest.run("echo 1 >/sys/kernel/tracing/events/ngpoll/ngpoll_timeout/enable")
-        # The guest itself looks, since a reset follows the abort within seconds.
-        watcher = guest.start(
-            f'until shown=$(<{QUEUES}); [[ $shown = *aborted* ]]; do sleep 0.1; done; echo "$shown"'
-        )
+        watcher = guest.watch_queues("aborted")
         job = guest.start_io(f"ring-cases burst {NODE} poll 5")
         shown = watcher.wait().stdout
     job.wait()

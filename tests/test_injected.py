@@ -266,11 +266,11 @@ def raise_event(guest, event):
 
 def test_io_waits_while_new_firmware_starts(guest):
     load(guest, "inject_paused_ms=4000")
-    with under_load(guest) as outcome:
+    with under_load(guest) as outcome, guest.trace("pci_nvme_get_log") as logs:
+        watcher = guest.watch_queues("paused", 7)
         raise_event(guest, FIRMWARE_STARTING)
-        guest.eventually(lambda: guest.read(QUEUES).count("paused") == 7, "the pause")
-        with guest.trace("pci_nvme_get_log") as logs:
-            guest.eventually(lambda: "paused" not in guest.read(QUEUES), "its end")
+        watcher.wait()
+        guest.eventually(lambda: "paused" not in guest.read(QUEUES), "the pause's end")
     assert outcome.starts == 0
     assert any("lid 0x3 " in log for log in logs)
 
