@@ -110,9 +110,10 @@ void ngpoll_queue_continue_backlog(struct work_struct *work)
 	struct ngpoll_queue *q = container_of(work, struct ngpoll_queue, backlog_work);
 
 	/* Right in either mode, so a lease may change that meanwhile. */
-	guard(spinlock_irq)(&q->lock);
+	spin_lock_irq(&q->lock);
 	if (q->state == NGPOLL_QUEUE_BACKLOGGED)
 		run_backlog(q);
+	spin_unlock_irq(&q->lock);
 }
 
 static noinline int join_backlog(struct ngpoll_queue *q, const struct ngpoll_cmd *cmd)
