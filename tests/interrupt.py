@@ -26,6 +26,14 @@ STATE = (
 )
 
 
+def setting(path):
+    """wbt_lat_usec cannot be read until it is set, on a kernel that leaves throttling off."""
+    try:
+        return path.read_text()
+    except OSError as error:
+        return error.strerror
+
+
 def state():
     facts = [
         f"{link}: {os.readlink(link)}"
@@ -36,7 +44,7 @@ def state():
     for path in map(Path, itertools.chain(*map(glob.glob, STATE))):
         if path.is_file():
             device = path.parts[5] if "devices" in path.parts else path.parent
-            facts.append(f"{device} {path.name}: {path.read_text()}")
+            facts.append(f"{device} {path.name}: {setting(path)}")
     return sorted(facts)
 
 
