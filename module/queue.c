@@ -406,19 +406,32 @@ void ngpoll_queue_resume(struct ngpoll_queue *q, u8 reason)
 	ngpoll_queue_unlock(q, flags);
 }
 
-/* End those of @file's commands, or of the driver's own, that have not reached the device. */
-void ngpoll_queue_withdraw(struct ngpoll_queue *q, const struct ngpoll_file *file)
+/* Ends the first command that waits, if it is @file's or the queue is closed. */
+static bool withdraw_first(struct ngpoll_queue *q, const struct ngpoll_file *file)
 {
 	unsigned long flags = ngpoll_queue_lock(q);
-	struct ngpoll_waiting *entry, *next;
+	bool closed = q->state >= NGPOLL_QUEUE_CLOSED, found;
+	struct ngpoll_waiting *entry;
 
-	list_for_each_entry_safe(entry, next, &q->backlog, node)
-		if (entry->cmd.file == file)
-			leave_backlog(entry, -EINTR);
+	entry = list_first_entry_or_null(&q->backlog, struct ngpoll_waiting, node);
+	found = entry && (closed || entry->cmd.file == file);
+	if (found)
+		leave_backlog(entry, closed ? -ENODEV : -EINTR);
 	ngpoll_queue_unlock(q, flags);
+	return found;
 }
 
-/* Refuse new commands, and fail those that have not reached the device. May sleep. */
+/*
+ * End the commands of @file, which has leased the queue, or the driver's own, that have not
+ * reached the device. Either kind leads the backlog. There may be very many, so this may sleep.
+ */
+void ngpoll_queue_withdraw(struct ngpoll_queue *q, const struct ngpoll_file *file)
+{
+	while (withdraw_first(q, file))
+		cond_resched();
+}
+
+/* Refuse new commands, and fail all that have not reached the device. May sleep. */
 void ngpoll_queue_close(struct ngpoll_queue *q)
 {
 	unsigned long flags = ngpoll_queue_lock(q);
@@ -426,14 +439,8 @@ void ngpoll_queue_close(struct ngpoll_queue *q)
 	if (q->state < NGPOLL_QUEUE_CLOSED)
 		WRITE_ONCE(q->state, NGPOLL_QUEUE_CLOSED);
 	ngpoll_queue_announce(q);
-	/* Any number of files may have filled the backlog, so interrupts get their turn. */
-	while (!list_empty(&q->backlog)) {
-		leave_backlog(list_first_entry(&q->backlog, struct ngpoll_waiting, node), -ENODEV);
-		ngpoll_queue_unlock(q, flags);
-		cond_resched();
-		flags = ngpoll_queue_lock(q);
-	}
 	ngpoll_queue_unlock(q, flags);
+	ngpoll_queue_withdraw(q, NULL);
 }
 
 /* The device must be unable to reach memory. */
