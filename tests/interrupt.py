@@ -5,6 +5,7 @@ Runs ngpoll again and again, and signals it before its first change to the syste
 every STRIDEth, until it gets through. Prints a line of JSON for each time.
 """
 
+import errno
 import glob
 import itertools
 import json
@@ -31,7 +32,9 @@ def setting(path):
     try:
         return path.read_text()
     except OSError as error:
-        return error.strerror
+        if (path.name, error.errno) != ("wbt_lat_usec", errno.EINVAL):
+            raise
+        return "unset"
 
 
 def state():

@@ -46,7 +46,7 @@ class Rig(Guest):
         self.run(
             "for module in ngpoll nvme vfio_pci; do"
             "  for try in {1..100}; do"
-            "    [ -e /sys/module/$module ] || continue 2; rmmod $module || sleep 0.2;"
+            "    [ -e /sys/module/$module ] || break; rmmod $module || sleep 0.2;"
             "  done; [ -e /sys/module/$module ] || continue;"
             "  tail -n+1 /sys/module/$module/refcnt /proc/*/task/*/{comm,stack}; exit 1;"
             "done"

@@ -235,7 +235,7 @@ def test_a_namespace_that_turns_read_only_or_shrinks_shows_on_its_disk(guest):
         assert guest.attempt(f"dd if=/dev/zero of={DISK} count=1 oflag=direct").status == protected
 
 
-def test_udev_and_lsblk_know_the_disk_by_the_same_names_under_both_drivers(guest):
+def test_udev_and_lsblk_know_the_disk_by_the_same_names_under_both_drivers(guest, kernel):
     guest.run("cp packaging/60-ngpoll.rules /etc/udev/rules.d")
     seen = {}
     for driver in ("nvme", "ngpoll"):
@@ -248,6 +248,8 @@ def test_udev_and_lsblk_know_the_disk_by_the_same_names_under_both_drivers(guest
         )
         links = guest.run("cd /dev/disk; find by-id by-path -type l | sort").split()
         columns = "MODEL,SERIAL,WWN,REV,SIZE,TYPE,TRAN,ROTA,LOG-SEC,STATE"
+        # The in-tree driver of 6.12 ignores the granularity that the drive prefers.
+        columns += "" if kernel.startswith("6.12") else ",DISC-GRAN"
         seen[driver] = (links, json.loads(guest.run(f"lsblk -J -o {columns} {disk}")))
         guest.take_log()
     guest.store(0, bytes(512))

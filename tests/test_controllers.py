@@ -145,7 +145,7 @@ def test_debugfs_and_the_timeout_tracepoint_show_a_slow_command(guest):
         guest.run("echo 1 >/sys/kernel/tracing/events/ngpoll/ngpoll_timeout/enable")
         watcher = guest.watch_queues("aborted")
         job = guest.start_io(f"ring-cases burst {NODE} poll 5")
-        shown = watcher.wait().stdout
+        shown = watcher.wait(60).stdout
     job.wait()
     assert re.search(
         r"queue 2: backlogged polled depth=2 in_flight=1 waiting=3 .*\n"

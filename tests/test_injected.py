@@ -266,13 +266,13 @@ def raise_event(guest, event):
 
 def test_io_waits_while_new_firmware_starts(guest):
     load(guest, "inject_paused_ms=4000")
-    with under_load(guest) as outcome, guest.trace("pci_nvme_get_log") as logs:
+    with guest.trace("pci_nvme_get_log") as logs, under_load(guest) as outcome:
         watcher = guest.watch_queues("paused", 7)
         raise_event(guest, FIRMWARE_STARTING)
-        watcher.wait()
+        assert watcher.wait(60).stdout.count("paused") == 7
         guest.eventually(lambda: "paused" not in guest.read(QUEUES), "the pause's end")
     assert outcome.starts == 0
-    assert any("lid 0x3 " in log for log in logs)
+    assert sum("lid 0x3 " in log for log in logs) == 1
 
 
 @pytest.mark.parametrize("event", [FIRMWARE_STARTING, INTERNAL_ERROR])
