@@ -406,29 +406,39 @@ void ngpoll_queue_resume(struct ngpoll_queue *q, u8 reason)
 	ngpoll_queue_unlock(q, flags);
 }
 
-/* Ends the first command that waits, if it is @file's or the queue is closed. */
-static bool withdraw_first(struct ngpoll_queue *q, const struct ngpoll_file *file)
+/* End the driver's own commands that have not reached the device. They lead the backlog. */
+void ngpoll_queue_withdraw_own(struct ngpoll_queue *q)
 {
 	unsigned long flags = ngpoll_queue_lock(q);
-	bool closed = q->state >= NGPOLL_QUEUE_CLOSED, found;
-	struct ngpoll_waiting *entry;
+	struct ngpoll_waiting *entry, *next;
 
-	entry = list_first_entry_or_null(&q->backlog, struct ngpoll_waiting, node);
-	found = entry && (closed || entry->cmd.file == file);
-	if (found)
-		leave_backlog(entry, closed ? -ENODEV : -EINTR);
+	list_for_each_entry_safe(entry, next, &q->backlog, node) {
+		if (entry->cmd.file)
+			break;
+		leave_backlog(entry, -EINTR);
+	}
 	ngpoll_queue_unlock(q, flags);
-	return found;
 }
 
 /*
- * End the commands of @file, which has leased the queue, or the driver's own, that have not
- * reached the device. Either kind leads the backlog. There may be very many, so this may sleep.
+ * End all commands that have not reached the device. They leave the queue at once, so that none
+ * is sent after an earlier one has failed. There may be very many, so this may sleep.
  */
-void ngpoll_queue_withdraw(struct ngpoll_queue *q, const struct ngpoll_file *file)
+void ngpoll_queue_fail_backlog(struct ngpoll_queue *q, int status)
 {
-	while (withdraw_first(q, file))
+	unsigned long flags = ngpoll_queue_lock(q);
+	struct ngpoll_waiting *entry, *next;
+	LIST_HEAD(leaving);
+
+	list_splice_init(&q->backlog, &leaving);
+	ngpoll_queue_unlock(q, flags);
+
+	list_for_each_entry_safe(entry, next, &leaving, node) {
+		flags = ngpoll_queue_lock(q);
+		leave_backlog(entry, status);
+		ngpoll_queue_unlock(q, flags);
 		cond_resched();
+	}
 }
 
 /* Refuse new commands, and fail all that have not reached the device. May sleep. */
@@ -440,7 +450,7 @@ void ngpoll_queue_close(struct ngpoll_queue *q)
 		WRITE_ONCE(q->state, NGPOLL_QUEUE_CLOSED);
 	ngpoll_queue_announce(q);
 	ngpoll_queue_unlock(q, flags);
-	ngpoll_queue_withdraw(q, NULL);
+	ngpoll_queue_fail_backlog(q, -ENODEV);
 }
 
 /* The device must be unable to reach memory. */

@@ -266,7 +266,8 @@ int ngpoll_queue_submit(struct ngpoll_queue *q, struct ngpoll_cmd *cmd);
 void ngpoll_queue_submit_chain(struct ngpoll_queue *q, struct ngpoll_waiting *first, bool last);
 struct ngpoll_request *ngpoll_queue_poll(struct ngpoll_queue *q, const void *poller);
 irqreturn_t ngpoll_queue_irq(int irq, void *data);
-void ngpoll_queue_withdraw(struct ngpoll_queue *q, const struct ngpoll_file *file);
+void ngpoll_queue_withdraw_own(struct ngpoll_queue *q);
+void ngpoll_queue_fail_backlog(struct ngpoll_queue *q, int status);
 
 /* For these, the caller holds the lock. */
 void ngpoll_queue_reap(struct ngpoll_queue *q);

@@ -29,7 +29,7 @@ static void stop_sending(struct ngpoll_ctrl *ctrl, unsigned long patience)
 	/* I/O first: a scan that the halt cuts short relies on its being paused. */
 	ngpoll_io_pause(ctrl, NGPOLL_PAUSE_RESET, patience);
 	ngpoll_queue_pause(ctrl->admin, NGPOLL_PAUSE_RESET | NGPOLL_PAUSE_HALT);
-	ngpoll_queue_withdraw(ctrl->admin, NULL);
+	ngpoll_queue_withdraw_own(ctrl->admin);
 }
 
 static void end_commands(struct ngpoll_ctrl *ctrl)

@@ -119,7 +119,8 @@ static int ring_mmap(struct file *filp, struct vm_area_struct *vma)
 /* Nothing kicks any more. The watchdog bounds the wait. */
 static void drain(struct ngpoll_batch *ring)
 {
-	ngpoll_queue_withdraw(ring->q, &ring->file);
+	/* The queue is leased, so whatever waits there is ours. */
+	ngpoll_queue_fail_backlog(ring->q, -EINTR);
 	for (;;) {
 		bool all_ended = ngpoll_batch_reached(ring, ring->sq_head);
 
