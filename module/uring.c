@@ -40,11 +40,16 @@ static void end_unpolled(struct ngpoll_request *req)
 }
 
 /*
- * Somebody other than its own ring reaped a polled request. Leave it for that
- * ring's next poll: task work would never run once the ring is exiting.
+ * Somebody other than its own ring reaped a polled request. Older kernels never run
+ * an exiting ring's task work, so there it is left for that ring's next poll. That
+ * ends one request in each pass, which is quadratic where a pass visits them all.
  */
 static void end_polled(struct ngpoll_request *req)
 {
+	if (URING_POLL_VISITS_ALL) {
+		end_unpolled(req);
+		return;
+	}
 	/* Publishes the status and the result to the acquire in ngpoll_uring_poll(). */
 	smp_store_release(&req->ended, true);
 }
@@ -55,7 +60,7 @@ int ngpoll_uring_poll(struct io_uring_cmd *ioucmd, struct io_comp_batch *iob,
 	struct ngpoll_request *next, *req = to_request(ioucmd);
 
 	/* Pairs with the release in end_polled(). */
-	if (unlikely(smp_load_acquire(&req->ended))) {
+	if (!URING_POLL_VISITS_ALL && unlikely(smp_load_acquire(&req->ended))) {
 		finish(ioucmd, 0);
 		return 1;
 	}

@@ -49,6 +49,13 @@ static inline int io_uring_cmd_import_fixed_vec(struct io_uring_cmd *ioucmd,
 }
 #endif
 
+/* Each pass of io_uring's polling looks at all of a ring's requests, not only the oldest. */
+#ifdef HAVE_URING_POLL_LIST
+#define URING_POLL_VISITS_ALL	true
+#else
+#define URING_POLL_VISITS_ALL	false
+#endif
+
 /* Define @name as task work that calls @fn(ioucmd, issue_flags). */
 #ifdef HAVE_URING_FROM_TW
 #define DEFINE_URING_TASK_WORK(name, fn)						\

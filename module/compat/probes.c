@@ -29,6 +29,9 @@ static __maybe_unused void probe(struct io_uring_cmd *cmd, struct device *dev)
 #ifdef PROBE_URING_IMPORT_FIXED_VEC
 	io_uring_cmd_import_fixed_vec(cmd, NULL, 0, 0, NULL, 0);
 #endif
+#ifdef PROBE_URING_POLL_LIST
+	INIT_LIST_HEAD(&cmd_to_io_kiocb(cmd)->iopoll_node);
+#endif
 }
 
 #define has_type(member, type)	static_assert(__same_type(member, type))
