@@ -9,7 +9,7 @@ import pytest
 
 from ngvm.machine import Drive, Machine, Namespace
 from rig import CONTROLLER, FIRST, NODE, PARAMETERS, QUEUES, trace_field
-from workload import GONE, INTERRUPTED, all_found_it_gone, under_load
+from workload import BLOCK_PATHS, GONE, INTERRUPTED, all_found_it_gone, under_load
 
 FORMATS = [Namespace(), Namespace(properties={"ms": 8}), Namespace(properties={"zoned": "on"})]
 FORMATS[2].properties["zoned.zone_size"] = 1 << 20
@@ -38,7 +38,8 @@ def test_a_completion_that_never_comes_costs_an_abort_a_reset_and_its_command(gu
     with under_load(guest, INTERRUPTED) as outcome:
         inject(guest, **{fault: 20})
         await_log(guest, "resetting the controller")
-    assert outcome.failures[INTERRUPTED] >= 7
+    # Each block path has 8 requests out, which may be among the 20 and are sent again.
+    assert outcome.failures[INTERRUPTED] >= 20 - 8 * len(BLOCK_PATHS)
     log = guest.take_log()
     assert log.index("aborting it") < log.index("resetting the controller")
     assert ("unknown command" in log) == (fault != "lost")
