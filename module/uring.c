@@ -40,18 +40,33 @@ static void end_unpolled(struct ngpoll_request *req)
 }
 
 /*
- * Somebody other than its own ring reaped a polled request. Older kernels never run
- * an exiting ring's task work, so there it is left for that ring's next poll. That
- * ends one request in each pass, which is quadratic where a pass visits them all.
+ * Somebody other than its own ring reaped a polled request. Leave it for that
+ * ring's next poll: an exiting ring, or an exec, polls without running task work.
  */
 static void end_polled(struct ngpoll_request *req)
 {
-	if (URING_POLL_VISITS_ALL) {
-		end_unpolled(req);
-		return;
-	}
-	/* Publishes the status and the result to the acquire in ngpoll_uring_poll(). */
+	/* Publishes the status and the result to the acquire in has_ended(). */
 	smp_store_release(&req->ended, true);
+}
+
+static __always_inline bool has_ended(struct io_uring_cmd *ioucmd)
+{
+	/* Pairs with the release in end_polled(). */
+	return smp_load_acquire(&to_request(ioucmd)->ended);
+}
+
+/*
+ * A pass of polling ends at the first request that it finishes, and newer kernels then
+ * visit all the others. So finish those too, or emptying a ring takes quadratic time.
+ */
+static noinline void finish_ended(struct io_uring_cmd *ioucmd)
+{
+	finish(ioucmd, 0);
+	while ((ioucmd = io_uring_cmd_next_polled(ioucmd))) {
+		if (has_ended(ioucmd))
+			finish(ioucmd, 0);
+		cond_resched();
+	}
 }
 
 int ngpoll_uring_poll(struct io_uring_cmd *ioucmd, struct io_comp_batch *iob,
@@ -59,9 +74,8 @@ int ngpoll_uring_poll(struct io_uring_cmd *ioucmd, struct io_comp_batch *iob,
 {
 	struct ngpoll_request *next, *req = to_request(ioucmd);
 
-	/* Pairs with the release in end_polled(). */
-	if (!URING_POLL_VISITS_ALL && unlikely(smp_load_acquire(&req->ended))) {
-		finish(ioucmd, 0);
+	if (unlikely(has_ended(ioucmd))) {
+		finish_ended(ioucmd);
 		return 1;
 	}
 	req = ngpoll_queue_poll(req->queue, ring_of(ioucmd));

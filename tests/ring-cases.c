@@ -43,6 +43,12 @@ static void abandon(void)
 	usleep(200000);
 }
 
+static void abandon_by_exec(void)
+{
+	abandon();
+	must(!execlp("true", "true", NULL));
+}
+
 /* A ring that fills the queue and never polls must not hold up another. */
 static void idle_ring(void)
 {
@@ -148,6 +154,7 @@ int main(int argc, char **argv)
 	} cases[] = {
 		{ "burst", burst }, { "abandon", abandon }, { "idle-ring", idle_ring },
 		{ "flood", flood }, { "remap", remap }, { "scribble", scribble },
+		{ "exec", abandon_by_exec },
 	};
 	size_t i;
 

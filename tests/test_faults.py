@@ -36,6 +36,19 @@ def test_exit_without_reaping_on_a_slow_drive_leaves_nothing_behind(guest, kind)
     assert_nothing_is_left(guest)
 
 
+@pytest.mark.smoke
+@pytest.mark.every_case
+@pytest.mark.parametrize(("case", "kind"), [("abandon", "poll-sqpoll"), ("exec", "poll")])
+def test_a_task_can_leave_while_an_interrupt_reaps_its_polled_commands(guest, case, kind):
+    """In both cases io_uring polls until the ring is empty, and runs no task work meanwhile."""
+    guest.load(parameters="poll_queues=0")
+    before = guest.block_stats()["rd_operations"]
+    with guest.throttled(bytes_per_second=10 * 8192):
+        guest.run(f"ring-cases {case} {NODE} {kind} 40")
+    assert_nothing_is_left(guest)
+    assert guest.block_stats()["rd_operations"] > before + 40
+
+
 @pytest.mark.parametrize(
     "options", ["", "-p0", "-B0 -b32k", "-p0 -B0", "--sqpoll", "--no-defer-taskrun", "-n2 -d2048"]
 )

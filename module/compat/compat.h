@@ -49,12 +49,24 @@ static inline int io_uring_cmd_import_fixed_vec(struct io_uring_cmd *ioucmd,
 }
 #endif
 
-/* Each pass of io_uring's polling looks at all of a ring's requests, not only the oldest. */
+/*
+ * Within the poll of @ioucmd: the ring's next unfinished request that has the same poll
+ * callback. Always NULL where a pass of io_uring's polling stops at the first unfinished one.
+ */
+static inline struct io_uring_cmd *io_uring_cmd_next_polled(struct io_uring_cmd *ioucmd)
+{
 #ifdef HAVE_URING_POLL_LIST
-#define URING_POLL_VISITS_ALL	true
-#else
-#define URING_POLL_VISITS_ALL	false
+	struct io_kiocb *req = cmd_to_io_kiocb(ioucmd);
+	struct io_ring_ctx *ctx = req->ctx;
+
+	lockdep_assert_held(&ctx->uring_lock);
+	list_for_each_entry_continue(req, &ctx->iopoll_list, iopoll_node)
+		if (req->file->f_op->uring_cmd_iopoll == ioucmd->file->f_op->uring_cmd_iopoll &&
+		    !READ_ONCE(req->iopoll_completed))
+			return io_kiocb_to_cmd(req, struct io_uring_cmd);
 #endif
+	return NULL;
+}
 
 /* Define @name as task work that calls @fn(ioucmd, issue_flags). */
 #ifdef HAVE_URING_FROM_TW
