@@ -187,8 +187,7 @@ int ngpoll_uring_kick(struct io_uring_cmd *ioucmd, unsigned int issue_flags)
 	return -EIOCBQUEUED;
 }
 
-int ngpoll_uring_kick_poll(struct io_uring_cmd *ioucmd, struct io_comp_batch *iob,
-			   unsigned int poll_flags)
+static __always_inline bool poll_one(struct io_uring_cmd *ioucmd)
 {
 	struct ngpoll_batch *ring = ring_of(ioucmd);
 
@@ -197,7 +196,20 @@ int ngpoll_uring_kick_poll(struct io_uring_cmd *ioucmd, struct io_comp_batch *io
 	/* Other kicks may have taken the count all the way round since the last poll. */
 	if (!ngpoll_batch_reached(ring, to_kick(ioucmd)->goal) &&
 	    READ_ONCE(ring->ended) != READ_ONCE(ring->sq_head))
-		return 0;
+		return false;
 	finish(ioucmd, 0);
+	return true;
+}
+
+int ngpoll_uring_kick_poll(struct io_uring_cmd *ioucmd, struct io_comp_batch *iob,
+			   unsigned int poll_flags)
+{
+	if (!poll_one(ioucmd))
+		return 0;
+	/* io_uring now ends its pass. One kick in each pass would take quadratic time. */
+	while ((ioucmd = io_uring_cmd_next_polled(ioucmd))) {
+		poll_one(ioucmd);
+		cond_resched();
+	}
 	return 1;
 }

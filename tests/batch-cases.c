@@ -379,7 +379,7 @@ static void stop_in_wait(void)
 	must(wait(NULL) > 0);
 }
 
-static void queue_kick(struct io_uring *uring, struct ngpoll_uring_kick kick, uint32_t cmd_op)
+static void prepare_kick(struct io_uring *uring, struct ngpoll_uring_kick kick, uint32_t cmd_op)
 {
 	struct io_uring_sqe *sqe = io_uring_get_sqe(uring);
 
@@ -387,6 +387,11 @@ static void queue_kick(struct io_uring *uring, struct ngpoll_uring_kick kick, ui
 		.opcode = IORING_OP_URING_CMD, .fd = ring.fd, .cmd_op = cmd_op,
 	};
 	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &kick, sizeof(kick));
+}
+
+static void queue_kick(struct io_uring *uring, struct ngpoll_uring_kick kick, uint32_t cmd_op)
+{
+	prepare_kick(uring, kick, cmd_op);
 	must(io_uring_submit(uring) >= 0);
 }
 
@@ -427,6 +432,23 @@ static void uring_kicks(void)
 	kick_for(&uring, 3);
 }
 
+/* COUNT polled kicks with nothing to wait for. Prints how many the first poll finished. */
+static void many_kicks(void)
+{
+	struct ngpoll_uring_kick kick = { .min_complete = 1 };
+	struct io_uring uring;
+	unsigned int i;
+
+	set_up(8);
+	must(!io_uring_queue_init(count, &uring, IORING_SETUP_IOPOLL));
+	for (i = 0; i < count; i++)
+		prepare_kick(&uring, kick, NGPOLL_URING_CMD_KICK);
+	must(io_uring_submit(&uring) == (int)count);
+	printf("%u\n", io_uring_cq_ready(&uring));
+	for (i = 0; i < count; i++)
+		must(!next_result(&uring, NULL));
+}
+
 /* Takes COUNT leases, each on a file of its own, and prints what each call returned. */
 static void leases(void)
 {
@@ -457,7 +479,7 @@ int main(int argc, char **argv)
 		{ "unregister", unregister_in_flight }, { "unmap", unmap_in_flight },
 		{ "fork", fork_in_flight }, { "linger", linger }, { "die", die_in_flight },
 		{ "sleep", sleep_on_ring }, { "uring-kicks", uring_kicks }, { "leases", leases },
-		{ "stop", stop_in_wait },
+		{ "stop", stop_in_wait }, { "many-kicks", many_kicks },
 	};
 	size_t i;
 

@@ -135,6 +135,13 @@ def test_io_uring_kicks_and_a_ring_that_exits_under_one(guest, mode, flags):
         guest.run(case("uring-kicks", mode, flags))
 
 
+@pytest.mark.smoke
+def test_one_poll_finishes_all_kicks_where_it_would_visit_all(guest, kernel):
+    with user_leaves_nothing_behind(guest):
+        finished = int(guest.run(case("many-kicks", "poll", 4096)))
+    assert finished == (4096 if kernel.startswith("7.") else 1)
+
+
 def statuses_around(guest, mode, action):
     with guest.throttled(bytes_per_second=2048):
         job = guest.start_io(case("linger", mode, 60), ios=2)

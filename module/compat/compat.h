@@ -51,7 +51,7 @@ static inline int io_uring_cmd_import_fixed_vec(struct io_uring_cmd *ioucmd,
 
 /*
  * Within the poll of @ioucmd: the ring's next unfinished request that has the same poll
- * callback. Always NULL where a pass of io_uring's polling stops at the first unfinished one.
+ * callback. Always NULL on older kernels, which do not visit them all after each pass.
  */
 static inline struct io_uring_cmd *io_uring_cmd_next_polled(struct io_uring_cmd *ioucmd)
 {
