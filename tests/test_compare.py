@@ -130,8 +130,9 @@ def test_all_eight_plans_run_and_each_figure_traces_to_its_runs(guest, disk, ker
 
     write_report([result], terminal=False, csv=tmp_path / "r.csv", html=tmp_path / "r.html")
     rows = list(csv.DictReader((tmp_path / "r.csv").read_text().splitlines()))
-    assert len(rows) == len(result.points)
-    for row in filter(lambda row: row["iops"], rows):
+    assert len(rows) == len({run.point for run in result.runs if run.figures})
+    assert (too_deep in (tmp_path / "r.html").read_text()) == (not who)
+    for row in rows:
         runs = [result.runs[int(number)] for number in row["runs"].split()]
         assert {result.points[run.point].contender for run in runs} == {row["contender"]}
         assert float(row["iops"]) == fmean(run.figures.iops for run in runs)
