@@ -33,10 +33,12 @@ def test_every_namespace_of_many_drives_works_through_a_reset_of_all(guest):
 def test_many_processes_share_one_drive(guest):
     guest.load()
     before = guest.block_stats()["rd_operations"]
+    # They start together, or each fork would compete for the CPUs with all the earlier ones.
     # They all open the drive before any of them may end.
     guest.run(
-        f"for i in {{1..{PROCESSES}}}; do"
-        f"  ngbench -p0 -b512 -d8 {NODE} --json /tmp/$i.json &>/dev/null & pids+=($!); done;"
+        f"mkfifo /tmp/go; exec 3<>/tmp/go; for i in {{1..{PROCESSES}}}; do"
+        f"  {{ read -u3; exec ngbench -p0 -b512 -d8 {NODE} --json /tmp/$i.json; }} &>/dev/null &"
+        "  pids+=($!); done; printf '\\n%.0s' ${pids[@]} >&3;"
         f"until (($(< /sys/module/ngpoll/refcnt) >= {PROCESSES})); do sleep 1; done;"
         "sleep 60; kill -INT ${pids[@]}; for pid in ${pids[@]}; do wait $pid; done",
         timeout=1800,
