@@ -283,7 +283,8 @@ def test_a_mounted_disk_is_listed_and_neither_unbound_nor_written_to(guest):
     first, _ = json.loads(guest.run("ngpoll list --json"))
     guest.bench(f"--ios 10 {NODE}")
     guest.run("umount /mnt")
-    assert all(f"will not write to {DISK}: it is mounted" in message for message in writes)
+    for message in writes:
+        assert f"will not write to {DISK}: it is mounted" in message
     assert first["users"] == [f"{DISK} is mounted on '/mnt'"]
     assert (unbind.status, guest.driver_of(FIRST)) == (1, "ngpoll")
     assert first["users"][0] in unbind.stderr

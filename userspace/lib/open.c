@@ -34,6 +34,13 @@ static int fail_no_node(const struct ngpoll_ns *ns, const char *kind, struct ngp
 			   ns->info.address, ns->info.address);
 }
 
+static int fail_in_use(const char *node, struct ngpoll_error *error)
+{
+	return ngpoll_fail(error, EBUSY,
+			   "will not write to %s: it is mounted, is swap, or is held by another device or writer. \"lsblk %s\" shows more; release it first.",
+			   node, node);
+}
+
 /* The claim has a file of its own, because a closed ring lets go of its files only later. */
 static int claim_block_device(struct ngpoll_ns *ns, struct ngpoll_error *error)
 {
@@ -49,9 +56,7 @@ static int claim_block_device(struct ngpoll_ns *ns, struct ngpoll_error *error)
 		return 0;
 	if (errno != EBUSY)
 		return ngpoll_fail_open(error, errno, by_ioctl ? where->generic_node : node);
-	return ngpoll_fail(error, EBUSY,
-			   "will not write to %s: it is mounted, is swap, or is held by another device or writer. \"lsblk %s\" shows more; release it first.",
-			   node, node);
+	return fail_in_use(node, error);
 }
 
 static int open_node(struct ngpoll_ns *ns, const char *path, int flags, struct ngpoll_error *error)
@@ -59,9 +64,12 @@ static int open_node(struct ngpoll_ns *ns, const char *path, int flags, struct n
 	ns->info.path = path;
 	ns->fd = open(path,
 		      flags | O_CLOEXEC | (ns->flags & NGPOLL_OPEN_WRITE ? O_RDWR : O_RDONLY));
-	if (ns->fd < 0)
-		return ngpoll_fail_open(error, errno, path);
-	return claim_block_device(ns, error);
+	if (ns->fd >= 0)
+		return claim_block_device(ns, error);
+	/* Without CONFIG_BLK_DEV_WRITE_MOUNTED, the kernel itself keeps writers out. */
+	if (errno == EBUSY && ns->flags & NGPOLL_OPEN_WRITE && path == ns->where.block_node)
+		return fail_in_use(path, error);
+	return ngpoll_fail_open(error, errno, path);
 }
 
 /* Ordinary memory takes one segment for each page. */
