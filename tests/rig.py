@@ -75,6 +75,14 @@ class Rig(Guest):
         self.store(446, struct.pack("<4xB3xII48xH", 0x83, 2048, 16384, 0xAA55))
         self.run(f"blockdev --flushbufs --rereadpt {disk}")
 
+    def run_udev(self, devices):
+        """A daemon that outlived this would open each new partition, and so keep it busy."""
+        self.run(
+            "cp packaging/60-ngpoll.rules /etc/udev/rules.d; rm -rf /dev/disk /run/udev;"
+            f"/usr/lib/systemd/systemd-udevd --daemon; udevadm trigger --settle {devices};"
+            "while pkill -x systemd-udevd; do sleep 0.1; done"
+        )
+
     def read(self, path):
         return self.run(f"cat {path}").strip()
 

@@ -171,11 +171,7 @@ def test_the_queue_counters_agree_with_the_device(guest):
 
 def test_udev_makes_stable_links_that_the_tools_take(guest):
     guest.load(parameters=TRUE_IDS)
-    guest.run(
-        "cp packaging/60-ngpoll.rules /etc/udev/rules.d;"
-        "/usr/lib/systemd/systemd-udevd --daemon;"
-        "udevadm trigger --settle -s ngpoll-generic; udevadm control --exit"
-    )
+    guest.run_udev("-s ngpoll-generic")
     links = set(guest.run("ls /dev/ngpoll/by-id").split())
     assert {f"nvme-uuid.{UUID}", "nvme-QEMU_NVMe_Ctrl_A_B_C_1"} <= links
     assert guest.describe(f"/dev/ngpoll/by-id/nvme-uuid.{UUID}")["path"] == NODE

@@ -236,16 +236,12 @@ def test_a_namespace_that_turns_read_only_or_shrinks_shows_on_its_disk(guest):
 
 
 def test_udev_and_lsblk_know_the_disk_by_the_same_names_under_both_drivers(guest, kernel):
-    guest.run("cp packaging/60-ngpoll.rules /etc/udev/rules.d")
     seen = {}
     for driver in ("nvme", "ngpoll"):
         guest.switch(driver)
         (disk,) = disks(guest, FIRST)
         guest.partition(disk)
-        guest.run(
-            "rm -rf /dev/disk /run/udev; /usr/lib/systemd/systemd-udevd --daemon;"
-            f"udevadm trigger --settle {disk} {disk}p1; udevadm control --exit"
-        )
+        guest.run_udev(f"{disk} {disk}p1")
         links = guest.run("cd /dev/disk; find by-id by-path -type l | sort").split()
         columns = "MODEL,SERIAL,WWN,REV,SIZE,TYPE,TRAN,ROTA,LOG-SEC,STATE"
         # The in-tree driver of 6.12 ignores the granularity that the drive prefers.
