@@ -462,7 +462,9 @@ int ngpoll_batch_reap(struct ngpoll_batch *ring)
 {
 	struct ngpoll_queue *q = ring->q;
 	bool polled = q->polled;
-	u32 tail = reap_and_unlock(ring, q, polled, ngpoll_queue_lock_as(q, polled));
+	unsigned long flags = ngpoll_queue_lock_as(q, polled);
+	/* Once the lock is dropped, another thread may read past the tail that was returned. */
+	u32 cq_head = READ_ONCE(ring->shared->cq_head);
 
-	return min(tail - READ_ONCE(ring->shared->cq_head), ring->entries);
+	return min(reap_and_unlock(ring, q, polled, flags) - cq_head, ring->entries);
 }
