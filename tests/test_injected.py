@@ -56,6 +56,21 @@ def test_a_completion_that_comes_after_its_abort_counts(guest, via):
     assert "aborting it" in guest.take_log()
 
 
+def test_a_reset_ends_a_scan_that_waits_for_a_lost_command_with_a_long_timeout(guest):
+    load(guest, "io_timeout=1")
+    inject(guest, lost=1)
+    lost = guest.start(f"send {NODE} timeout_ms=4000000000")
+    guest.eventually(lambda: guest.read(f"{PARAMETERS}/inject_lost") == "0", "the loss")
+    scan = guest.start(f"nvme ns-rescan {guest.controller(FIRST)}")
+    guest.run("sleep 5")
+    assert (lost.running(), scan.running()) == (True, True)
+    guest.run(RESET)
+    assert json.loads(lost.wait().stdout)["res"] == -errno.EINTR
+    assert scan.wait().status == 0
+    assert guest.send()["res"] == 0
+    guest.take_log()
+
+
 def test_repeated_completions_end_no_command_twice(guest):
     load(guest)
     with under_load(guest) as outcome:
