@@ -27,11 +27,11 @@ QUEUES = "/sys/kernel/debug/ngpoll/nvme64/queues"
 RING_KINDS = ["irq", "poll", "irq-defer", "poll-defer", "irq-sqpoll", "poll-sqpoll"]
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
 # Every out-of-tree, unsigned module gets the first two, and any guest on a busy host the next.
-# Newer kernels warn of every PCI reset.
+# Newer kernels warn of every PCI reset, and of a disk that changes size over ten times in 5 s.
 NOISE = (
     "loading out-of-tree module|module verification failed|"
     "^(clocksource|tsc|hrtimer|sched|sched_clock): |^TSC found unstable|hogged CPU|"
-    "^vfio-pci .*: reset(ting| done)$"
+    "^vfio-pci .*: reset(ting| done)$|^set_capacity_and_notify: [0-9]+ callbacks suppressed$"
 )
 
 
