@@ -109,7 +109,7 @@ def test_all_eight_plans_run_and_each_figure_traces_to_its_runs(guest, disk, ker
     drives = f"{FIRST} {SECOND}" if who else f"{FIRST} {SECOND} {THIRD}/2"
     guest.store(0, bytes(SIZE))
     arguments = f"--plan all --quick --destroy-data --precondition {who} {drives}"
-    result, output = compare(guest, arguments, timeout=3600)
+    result, output = compare(guest, arguments, timeout=guest.deadline)
 
     assert output.index("serial NGPOLL1") < output.index("[1/")
     assert output.startswith("ALL DATA WILL BE LOST")
@@ -145,7 +145,7 @@ def test_an_interruption_at_any_step_leaves_the_system_as_it_was(guest, disk, na
     lines = guest.run(
         f"PYTHONPATH=userspace/harness python3 -B tests/interrupt.py {name} {stride} "
         f"compare {BRIEF} {ONE_OF_EACH} {FIRST}",
-        timeout=3000,
+        timeout=guest.deadline,
     )
     *interrupted, whole = map(json.loads, lines.splitlines())
     assert whole == {"status": 0, "restored": 0, "wrong": []}
