@@ -25,13 +25,16 @@ static struct ngpoll_queue *find_vacant(struct ngpoll_ctrl *ctrl, bool polled)
 static int recreate(struct ngpoll_queue *q, bool polled)
 {
 	struct ngpoll_ctrl *ctrl = q->ctrl;
+	unsigned long faults = READ_ONCE(ctrl->recovery.faults);
 	int ret = ngpoll_delete_hw_queue(q);
 
 	if (!ret) {
 		guard(mutex)(&ctrl->state_lock);
 		ret = ctrl->state == NGPOLL_CTRL_LIVE ? ngpoll_queue_set_polled(q, polled) : -EINTR;
 	}
-	return ngpoll_errno(ret ?: ngpoll_create_hw_queue(q));
+	ret = ngpoll_errno(ret ?: ngpoll_create_hw_queue(q));
+	/* These commands may be what the drive fails at, so that every retry would cost a reset. */
+	return ret == -EINTR && READ_ONCE(ctrl->recovery.faults) != faults ? -EIO : ret;
 }
 
 static struct ngpoll_queue *lease_locked(struct ngpoll_file *file, bool polled)

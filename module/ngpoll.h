@@ -91,6 +91,7 @@ enum ngpoll_held_for {
 struct ngpoll_recovery {
 	struct work_struct bring_up, finish;
 	unsigned long halts;
+	unsigned long faults;		/* the halts that nobody asked for */
 	unsigned long recovered;	/* @halts when I/O last went on */
 	unsigned int strikes;		/* faults since then */
 	unsigned int holds;		/* NGPOLL_HELD_FOR_* */

@@ -87,6 +87,7 @@ void ngpoll_recover(struct ngpoll_ctrl *ctrl)
 		return;
 	}
 	dev_warn_ratelimited(&ctrl->dev, "resetting the controller\n");
+	WRITE_ONCE(recovery->faults, recovery->faults + 1);
 	stop_sending(ctrl, 0);
 	disable_and_restart(ctrl, recovery->strikes >= STRIKES_FOR_FUNCTION_RESET);
 }

@@ -137,6 +137,15 @@ def test_a_format_that_hangs_is_ended_and_io_goes_on(guest, ended_by):
     guest.take_log()
 
 
+def test_a_lease_whose_command_hangs_fails_and_does_not_try_again(guest):
+    load(guest, "admin_timeout=2")
+    inject(guest, on_admin=1, lost=1)
+    hung, again, _ = map(int, guest.run(f"batch-cases leases {NODE} irq 1").split())
+    assert hung == -errno.EIO
+    assert again > 0
+    assert guest.take_log().count("resetting the controller") == 1
+
+
 def test_a_command_of_the_bring_up_that_hangs_leads_to_a_function_reset(guest):
     load(guest, "admin_timeout=2")
     with under_load(guest, INTERRUPTED) as outcome:
