@@ -8,6 +8,7 @@
 #define MIN_SHUTDOWN_SECONDS	5
 #define MAX_SHUTDOWN_SECONDS	60
 #define LINK_SETTLE_MS		1000
+#define CAP_TIMEOUT		GENMASK_ULL(31, 24)
 
 u32 ngpoll_regs_status(const struct ngpoll_ctrl *ctrl)
 {
@@ -103,8 +104,8 @@ int ngpoll_regs_enable(struct ngpoll_ctrl *ctrl)
 	lo_hi_writeq(admin->cq_addr, ctrl->bar + NVME_REG_ACQ);
 	write_cc(ctrl, (has_command_sets ? NVME_CC_CSS_CSI : NVME_CC_CSS_NVM) |
 		       NVME_CC_IOSQES | NVME_CC_IOCQES);
-	/* CAP.TO may depend on what was just written. */
-	read_capabilities(ctrl);
+	/* CAP.TO may depend on what was just written. The rest stays as probe has checked it. */
+	ctrl->cap = (ctrl->cap & ~CAP_TIMEOUT) | (readl(ctrl->bar + NVME_REG_CAP) & CAP_TIMEOUT);
 	write_cc(ctrl, ctrl->cc | NVME_CC_ENABLE);
 	return await_status(ctrl, NVME_CSTS_RDY, NVME_CSTS_RDY, ready_timeout_us(ctrl), "start");
 }
