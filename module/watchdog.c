@@ -79,8 +79,12 @@ static void check_busy_queue(struct round *round, struct ngpoll_queue *q)
 	struct ngpoll_slot *slot;
 
 	ngpoll_queue_announce(q);
-	if (!age_commands(q, round->elapsed_ms))
+	if (!age_commands(q, round->elapsed_ms)) {
+		/* The event request never ages, but its interrupt can be lost like any other. */
+		if (!q->id)
+			ngpoll_queue_reap(q);
 		return;
+	}
 
 	/* An interrupt can be lost, and a queue's goes off with the last of its CPUs. */
 	if (!q->polled && !q->deaf && ngpoll_queue_has_completion(q)) {
@@ -239,7 +243,7 @@ static void watch(struct work_struct *work)
 		return;
 	if (ctrl->recovery.holds & NGPOLL_HELD_FOR_LINK)
 		check_link(ctrl);
-	else
+	else if (!ctrl->recovery.holds)
 		deaf = check_controller(ctrl);
 	queue_delayed_work(ngpoll_watchdog_wq, &ctrl->watchdog.work, deaf ? 1 : PERIOD);
 }
