@@ -5,8 +5,6 @@
 
 #include "raw.h"
 
-#define DEEPEST_RING	32768
-
 static struct io_uring ring;
 static unsigned int flags, count;
 static int fd;
@@ -63,14 +61,14 @@ static void idle_ring(void)
 		must(!next_result(&idle, NULL));
 }
 
-/* Fill three of the deepest rings on one file, and print how many commands were turned away. */
+/* Send COUNT reads on each of three rings on one file, and print how many were turned away. */
 static void flood(void)
 {
 	unsigned int i, head, refused = 0;
 	struct io_uring_cqe *cqe;
 
 	for (i = 0; i < 3; i++) {
-		queue_reads(&ring, DEEPEST_RING, true, 512);
+		queue_reads(&ring, count, true, 512);
 		io_uring_for_each_cqe(&ring, head, cqe)
 			refused += cqe->res == -ENOBUFS;
 	}

@@ -3,11 +3,13 @@
 
 import pytest
 
+from ngvm.boot import SANITIZER_KERNEL
 from ngvm.machine import Drive, Machine, Namespace
-from rig import NODE, QUEUES, RING_KINDS, total, trace_field
+from rig import FIRST, NODE, QUEUES, RING_KINDS, total, trace_field
 
 OFFERED = 8
 CPUS = 4
+DEEPEST_RING = 32768
 MACHINE = Machine([Drive([Namespace(null=True)], {"max_ioqpairs": OFFERED})], cpus=CPUS)
 
 
@@ -90,22 +92,44 @@ def test_a_ring_that_never_polls_holds_up_no_other(guest):
     assert guest.block_stats()["rd_operations"] == before + 4000
 
 
-def test_a_file_past_its_backlog_limit_gets_enobufs(guest):
+def flood(guest, each=DEEPEST_RING):
+    """Returns how many commands were refused. The others outlive their process."""
+    return int(guest.run(f"taskset -c 1 ring-cases flood {NODE} irq {each}", timeout=900))
+
+
+def leave_a_backlog(guest, kernel):
+    """The sanitizer kernel needs minutes to end a full one, and takes that for a hang."""
+    flood(guest, 2048 if kernel == SANITIZER_KERNEL else DEEPEST_RING)
+
+
+def test_a_file_past_its_backlog_limit_gets_enobufs(guest, pool):
     guest.load(parameters="io_queue_depth=8")
     before = guest.block_stats()["rd_operations"]
     with guest.throttled(bytes_per_second=5120):
-        refused = int(guest.run(f"taskset -c 1 ring-cases flood {NODE} irq"))
+        refused = flood(guest)
         served = guest.block_stats()["rd_operations"] - before
-        guest.run("echo 0000:01:00.0 >/sys/bus/pci/drivers/ngpoll/unbind")
-    over_the_limit = 3 * 32768 - 65536 - 7
+        assert guest.take_log("--level=warn+") == ""
+    pool.discard()
+    over_the_limit = 3 * DEEPEST_RING - 65536 - 7
     assert over_the_limit - served <= refused <= over_the_limit
 
 
 @pytest.mark.machine(Machine())
-def test_a_full_backlog_that_a_format_has_outdated_ends_without_reaching_the_drive(guest):
+def test_an_unbind_ends_a_full_backlog_without_sending_it(guest, kernel):
     guest.load(parameters="io_queue_depth=8")
     with guest.throttled(bytes_per_second=5120):
-        guest.run(f"taskset -c 1 ring-cases flood {NODE} irq")
+        leave_a_backlog(guest, kernel)
+        before = guest.block_stats()["rd_operations"]
+        guest.run(f"echo {FIRST} >/sys/bus/pci/drivers/ngpoll/unbind")
+    guest.eventually(lambda: guest.read("/sys/module/ngpoll/refcnt") == "0", "the close")
+    assert guest.block_stats()["rd_operations"] < before + 1000
+
+
+@pytest.mark.machine(Machine())
+def test_a_full_backlog_that_a_format_has_outdated_ends_without_reaching_the_drive(guest, kernel):
+    guest.load(parameters="io_queue_depth=8")
+    with guest.throttled(bytes_per_second=5120):
+        leave_a_backlog(guest, kernel)
         with guest.trace("pci_nvme_read", "pci_nvme_format_set") as events:
             guest.run("send /dev/nvme64 via=admin opcode=0x80 nsid=1 cdw10=4 len=0")
             guest.eventually(lambda: "backlogged" not in guest.read(QUEUES), "the backlog's end")
