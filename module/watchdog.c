@@ -57,6 +57,21 @@ static void escalate(struct round *round, struct ngpoll_queue *q, struct ngpoll_
 	round->aborts[round->nr_aborts++].command = slot->id;
 }
 
+static bool is_event_request(const struct ngpoll_queue *q, const struct ngpoll_slot *slot)
+{
+	return !q->id && slot->clock.timeout_ms == NGPOLL_NO_TIMEOUT;
+}
+
+static bool awaits_only_events(struct ngpoll_queue *q)
+{
+	struct ngpoll_slot *slot;
+
+	ngpoll_for_each_busy_slot(q, slot)
+		if (!is_event_request(q, slot))
+			return false;
+	return true;
+}
+
 /* Returns whether any command was here in the last round too. */
 static bool age_commands(struct ngpoll_queue *q, u32 elapsed_ms)
 {
@@ -66,7 +81,7 @@ static bool age_commands(struct ngpoll_queue *q, u32 elapsed_ms)
 	ngpoll_for_each_busy_slot(q, slot) {
 		u64 age = slot->clock.age_ms;
 
-		if (slot->clock.timeout_ms == NGPOLL_NO_TIMEOUT && !q->id)
+		if (is_event_request(q, slot))
 			continue;
 		slow |= age;
 		slot->clock.age_ms = age ? min_t(u64, age + elapsed_ms, MAX_AGE_MS) : 1;
@@ -80,8 +95,11 @@ static void check_busy_queue(struct round *round, struct ngpoll_queue *q)
 
 	ngpoll_queue_announce(q);
 	if (!age_commands(q, round->elapsed_ms)) {
-		/* The event request never ages, but its interrupt can be lost like any other. */
-		if (!q->id)
+		/*
+		 * The event request never ages, but its interrupt can be lost like any other.
+		 * Other commands stay for the next round, which tells whether the queue is deaf.
+		 */
+		if (awaits_only_events(q))
 			ngpoll_queue_reap(q);
 		return;
 	}

@@ -87,6 +87,14 @@ def test_masked_interrupts_only_slow_the_io(guest):
     assert "a completion raised no interrupt" in guest.take_log()
 
 
+def test_the_admin_queue_is_polled_once_it_has_lost_an_interrupt(guest):
+    guest.load()
+    guest.run(f"setpci -s {FIRST} CAP_MSIX+2.w=4000:4000")
+    assert guest.send(via="admin", opcode=6, cdw10=1, len=4096)["res"] == 0
+    guest.run(f"setpci -s {FIRST} CAP_MSIX+2.w=0:4000")
+    assert "queue 0: a completion raised no interrupt; polling for more" in guest.take_log()
+
+
 def test_a_cpu_goes_offline_with_commands_in_flight_and_waiting(guest):
     guest.load(parameters="io_queue_depth=8")
     online = "/sys/devices/system/cpu/cpu1/online"
