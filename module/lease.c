@@ -33,8 +33,12 @@ static int recreate(struct ngpoll_queue *q, bool polled)
 		ret = ctrl->state == NGPOLL_CTRL_LIVE ? ngpoll_queue_set_polled(q, polled) : -EINTR;
 	}
 	ret = ngpoll_errno(ret ?: ngpoll_create_hw_queue(q));
+	if (ret != -EINTR)
+		return ret;
+	if (ngpoll_ctrl_is_ending(ctrl))
+		return -ENODEV;
 	/* These commands may be what the drive fails at, so that every retry would cost a reset. */
-	return ret == -EINTR && READ_ONCE(ctrl->recovery.faults) != faults ? -EIO : ret;
+	return READ_ONCE(ctrl->recovery.faults) != faults ? -EIO : -EINTR;
 }
 
 static struct ngpoll_queue *lease_locked(struct ngpoll_file *file, bool polled)

@@ -146,6 +146,13 @@ def test_a_lease_whose_command_hangs_fails_and_does_not_try_again(guest):
     assert guest.take_log().count("resetting the controller") == 1
 
 
+def test_a_lease_during_which_the_controller_dies_gets_enodev(guest):
+    load(guest, "admin_timeout=2")
+    inject(guest, on_admin=1, lost=1, never_stops=2)
+    assert int(guest.run(f"batch-cases leases {NODE} irq 1").split()[0]) == -errno.ENODEV
+    assert "disabling the controller" in guest.take_log()
+
+
 def test_a_command_of_the_bring_up_that_hangs_leads_to_a_function_reset(guest):
     load(guest, "admin_timeout=2")
     with under_load(guest, INTERRUPTED) as outcome:
