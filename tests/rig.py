@@ -24,6 +24,7 @@ PCI = f"/sys/bus/pci/devices/{FIRST}"
 CONTROLLER = "/sys/class/ngpoll/nvme64"
 PARAMETERS = "/sys/module/ngpoll/parameters"
 QUEUES = "/sys/kernel/debug/ngpoll/nvme64/queues"
+DEEPEST_RING = 32768
 RING_KINDS = ["irq", "poll", "irq-defer", "poll-defer", "irq-sqpoll", "poll-sqpoll"]
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
 # Every out-of-tree, unsigned module gets the first two, and any guest on a busy host the next.
@@ -97,6 +98,13 @@ class Rig(Guest):
         """Return the kernel's log and clear it. Warnings that a test leaves there fail it."""
         lines = self.run(f"dmesg --read-clear --notime {levels}").splitlines()
         return "\n".join(line for line in lines if not re.search(NOISE, line))
+
+    def mask_interrupts(self, address, masked=True):
+        self.run(f"setpci -s {address} CAP_MSIX+2.w={4000 if masked else 0}:4000")
+
+    def flood(self, kind, each=DEEPEST_RING):
+        """Returns how many commands were refused. The others outlive their process."""
+        return int(self.run(f"taskset -c 1 ring-cases flood {NODE} {kind} {each}", timeout=900))
 
     def send(self, node=NODE, **settings):
         words = (f"{key}={value}" for key, value in settings.items())

@@ -64,10 +64,10 @@ def test_nodes_come_and_go_with_attach_and_detach(guest, via):
         ]
     )
 )
-@pytest.mark.parametrize("masked", [0, 0x4000], ids=["interrupts", "no interrupts"])
+@pytest.mark.parametrize("masked", [False, True], ids=["interrupts", "no interrupts"])
 def test_an_event_adds_and_removes_a_node_that_another_controller_attached(guest, masked):
     guest.load()
-    guest.run(f"setpci -s {SECOND} CAP_MSIX+2.w={masked:x}:4000")
+    guest.mask_interrupts(SECOND, masked)
     to_the_second = ATTACH | {"via": "admin", "nsid": 1, "hex": "01000100"}
     for _ in range(2):
         assert guest.send(CONTROLLER, **to_the_second)["res"] == 0

@@ -74,7 +74,7 @@ def test_a_dedicated_queues_doorbell_rings_while_another_files_backlog_is_full(g
     lease = {"lease": 0} if via == "poll" else {}
     shared = "/sys/class/ngpoll/nvme64/queue2"
     with guest.throttled(bytes_per_second=5120):
-        refused = int(guest.run(f"ring-cases flood {NODE} poll 32768", timeout=900))
+        refused = guest.flood("poll")
         with guest.trace("pci_nvme_mmio_doorbell_sq") as doorbells:
             assert guest.send(via=via, **lease)["res"] == 0
         waiting = int(guest.read(f"{shared}/backlogged")) - int(guest.read(f"{shared}/submitted"))

@@ -5,11 +5,10 @@ import pytest
 
 from ngvm.boot import SANITIZER_KERNEL
 from ngvm.machine import Drive, Machine, Namespace
-from rig import FIRST, NODE, QUEUES, RING_KINDS, total, trace_field
+from rig import DEEPEST_RING, FIRST, NODE, QUEUES, RING_KINDS, total, trace_field
 
 OFFERED = 8
 CPUS = 4
-DEEPEST_RING = 32768
 MACHINE = Machine([Drive([Namespace(null=True)], {"max_ioqpairs": OFFERED})], cpus=CPUS)
 
 
@@ -92,21 +91,17 @@ def test_a_ring_that_never_polls_holds_up_no_other(guest):
     assert guest.block_stats()["rd_operations"] == before + 4000
 
 
-def flood(guest, each=DEEPEST_RING):
-    """Returns how many commands were refused. The others outlive their process."""
-    return int(guest.run(f"taskset -c 1 ring-cases flood {NODE} irq {each}", timeout=900))
-
-
 def leave_a_backlog(guest, kernel):
     """The sanitizer kernel needs minutes to end a full one, and takes that for a hang."""
-    flood(guest, 2048 if kernel == SANITIZER_KERNEL else DEEPEST_RING)
+    guest.flood("irq", 2048 if kernel == SANITIZER_KERNEL else DEEPEST_RING)
 
 
 def test_a_file_past_its_backlog_limit_gets_enobufs(guest, pool):
+    pool.check_for_leaks()  # of the tests before, since this one discards their guest
     guest.load(parameters="io_queue_depth=8")
     before = guest.block_stats()["rd_operations"]
     with guest.throttled(bytes_per_second=5120):
-        refused = flood(guest)
+        refused = guest.flood("irq")
         served = guest.block_stats()["rd_operations"] - before
         assert guest.take_log("--level=warn+") == ""
     pool.discard()

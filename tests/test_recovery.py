@@ -80,18 +80,18 @@ def test_a_drive_that_loses_bus_mastering_is_reset(guest):
 def test_masked_interrupts_only_slow_the_io(guest):
     guest.load()
     with under_load(guest) as outcome:
-        guest.run(f"setpci -s {FIRST} CAP_MSIX+2.w=4000:4000")
+        guest.mask_interrupts(FIRST)
         assert guest.send(via="admin", opcode=6, cdw10=1, len=4096)["res"] == 0
-    guest.run(f"setpci -s {FIRST} CAP_MSIX+2.w=0:4000")
+    guest.mask_interrupts(FIRST, False)
     assert outcome.starts == 0
     assert "a completion raised no interrupt" in guest.take_log()
 
 
 def test_the_admin_queue_is_polled_once_it_has_lost_an_interrupt(guest):
     guest.load()
-    guest.run(f"setpci -s {FIRST} CAP_MSIX+2.w=4000:4000")
+    guest.mask_interrupts(FIRST)
     assert guest.send(via="admin", opcode=6, cdw10=1, len=4096)["res"] == 0
-    guest.run(f"setpci -s {FIRST} CAP_MSIX+2.w=0:4000")
+    guest.mask_interrupts(FIRST, False)
     assert "queue 0: a completion raised no interrupt; polling for more" in guest.take_log()
 
 
