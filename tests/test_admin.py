@@ -72,6 +72,8 @@ def test_an_event_adds_and_removes_a_node_that_another_controller_attached(guest
     for _ in range(2):
         assert guest.send(CONTROLLER, **to_the_second)["res"] == 0
         guest.eventually(lambda: "ng65n1" in guest.nodes(), "the node to come")
+        # This waits for the new disk's partition scan, whose reads a detach would fail.
+        guest.run("nvme ns-rescan /dev/nvme65")
         assert guest.send(CONTROLLER, cdw10=1, **to_the_second)["res"] == 0
         guest.eventually(lambda: "ng65n1" not in guest.nodes(), "the node to go")
         guest.run("nvme reset /dev/nvme65")
