@@ -2,7 +2,9 @@
 """A test file names its MACHINE. Its tests share one guest."""
 
 import ctypes
+import fcntl
 import math
+from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -30,6 +32,15 @@ def built():
     """Once the library is loaded, the Python package finds it by its name alone."""
     build_project()
     ctypes.CDLL(BUILD / "lib" / SONAME)
+
+
+@pytest.fixture(autouse=True)
+def cpus(request, built):
+    """A guest that counts instructions runs in the idle class, and would starve beside another."""
+    alone = request.node.get_closest_marker("alone")
+    with (BUILD / "cpus.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        yield
 
 
 class Pool:
@@ -116,7 +127,10 @@ def machine_of(item):
 
 
 def pytest_collection_modifyitems(items):
-    """Within a file, cases that can share a guest and a loaded driver follow each other."""
+    """Long files start first. In a file, cases that can share a guest and a driver are together."""
+    if SANITIZED:
+        items[:] = [item for item in items if parameter(item, "kernel")]
+    slow_cases = Counter(item.path for item in items if item.get_closest_marker("slow"))
     first_use = {}
 
     def place(item):
@@ -124,7 +138,7 @@ def pytest_collection_modifyitems(items):
         keys = [item.path, guest]
         if item.get_closest_marker("keeps_driver"):
             keys.append((guest, parameter(item, "driver"), parameter(item, "pointers")))
-        return [first_use.setdefault(key, len(first_use)) for key in keys]
+        return -slow_cases[item.path], [first_use.setdefault(key, len(first_use)) for key in keys]
 
     items.sort(key=place)
 

@@ -67,6 +67,7 @@ def test_a_bad_drive_setting_is_named():
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_make_profile_names_functions_of_the_tool_the_driver_and_the_kernel():
     result = run("make", "profile", "ARGS=--ios 200")
     assert result.returncode == 0, result.stderr
@@ -76,6 +77,7 @@ def test_make_profile_names_functions_of_the_tool_the_driver_and_the_kernel():
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_make_compare_leaves_the_report_and_prints_the_counts_of_all_contenders():
     result = run("make", "compare", "ARGS=--ios 5000")
     assert result.returncode == 0, result.stderr
