@@ -38,7 +38,7 @@ clean:
 
 # What a guest runs. It is built in the Debian root, apart from the host's own build.
 guest-build: guest-module
-	$(MAKE) BUILD=build/guest tools examples fio-engine guest-programs
+	$(MAKE) BUILD=build/guest tools examples fio-engine guest-programs $(if $(SPDK_DIR),spdk-bdev)
 	python3 -m compileall -q userspace/python
 
 # Kbuild writes beside the sources, so it gets a tree of links to them.

@@ -2,7 +2,7 @@
 # The library and the programs that use it. Included by the top Makefile.
 
 # The first number is the shared library's, and changes only if old programs would break.
-LIB_VERSION := 1.1.0
+LIB_VERSION := 1.2.0
 SONAME := libngpoll.so.$(firstword $(subst ., ,$(LIB_VERSION)))
 
 CFLAGS ?= -O2 -g
@@ -17,7 +17,7 @@ LIB_LDLIBS := -luring -laio -lnvme -pthread
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 LIB_OBJECTS := $(call objects,userspace/lib/*.c userspace/lib/engines/*.c \
-	userspace/lib/engines/vfio/*.c)
+	userspace/lib/engines/*/*.c)
 BENCH_OBJECTS := $(call objects,userspace/bench/*.c)
 STATIC_LIB := $(BUILD)/lib/libngpoll.a
 SHARED_LIB := $(BUILD)/lib/libngpoll.so
@@ -27,7 +27,7 @@ EXAMPLES := $(patsubst userspace/%.c,$(BUILD)/%,$(wildcard userspace/examples/*.
 tools: $(BUILD)/bin/ngbench $(BUILD)/bin/ngpoll $(STATIC_LIB) $(SHARED_LIB) $(PC_FILE)
 examples: $(EXAMPLES)
 
-.PHONY: examples fio-engine tool-dependencies guest-programs
+.PHONY: examples fio-engine spdk-bdev tool-dependencies guest-programs
 tool-dependencies:
 	@pkg-config --exists $(PACKAGES) || { echo "The tools need pkgconf, liburing-dev," \
 		"libaio-dev, libnvme-dev, libjson-c-dev and libnuma-dev. Install them." >&2; exit 1; }
@@ -83,6 +83,19 @@ $(FIO_OBJECTS): PROJECT_CFLAGS += -isystem $(FIO_SRC) -include $(FIO_SRC)/config
 $(BUILD)/lib/ngpoll-fio.so: $(FIO_OBJECTS) $(STATIC_LIB)
 	$(CC) -fno-lto $(LDFLAGS) -shared -Wl,--exclude-libs,ALL -o $@ $^ $(LIB_LDLIBS)
 
+# The bdev module is built against the user's own SPDK, whose application supplies SPDK's symbols.
+SPDK_OBJECTS := $(call objects,userspace/spdk/*.c)
+SPDK_CONFIG := $(SPDK_DIR)/include/spdk/config.h
+spdk-bdev: $(BUILD)/lib/ngpoll-bdev.so
+
+$(SPDK_CONFIG):
+	@echo "$@ is missing. Set SPDK_DIR to SPDK's source or prefix, once SPDK is built." >&2; exit 1
+
+$(SPDK_OBJECTS): $(SPDK_CONFIG)
+$(SPDK_OBJECTS): PROJECT_CFLAGS += -isystem $(SPDK_DIR)/include -Wno-unused-parameter
+$(BUILD)/lib/ngpoll-bdev.so: $(SPDK_OBJECTS) $(STATIC_LIB)
+	$(CC) $(LTO) $(CFLAGS) $(LDFLAGS) -shared -Wl,--exclude-libs,ALL -o $@ $^ $(LIB_LDLIBS)
+
 $(BUILD)/bin/ngbench: $(BENCH_OBJECTS) $(STATIC_LIB)
 	@mkdir -p $(@D)
 	$(CC) $(LTO) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIB_LDLIBS) -ljson-c -lnuma -lm
@@ -114,5 +127,5 @@ $(BUILD)/bin/ngpoll: userspace/tools.mk
 	chmod +x $@
 
 .SECONDARY:
--include $(patsubst %.o,%.d,$(LIB_OBJECTS) $(BENCH_OBJECTS) $(FIO_OBJECTS) \
+-include $(patsubst %.o,%.d,$(LIB_OBJECTS) $(BENCH_OBJECTS) $(FIO_OBJECTS) $(SPDK_OBJECTS) \
 	$(call objects,$(GUEST_SOURCES)))

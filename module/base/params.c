@@ -19,6 +19,7 @@ struct ngpoll_params ngpoll_params = {
 	.io_timeout = 30,
 	.admin_timeout = 60,
 	.first_instance = 64,
+	.partition_group = -1,
 	.use_sgl = true,
 	.lazy_unmap = true,
 };
@@ -56,6 +57,9 @@ MODULE_PARM_DESC(dedicated_queues, "Queues that each drive keeps for leasing (de
 RANGED_PARAM(max_user_queues, 0, U16_MAX, 0644);
 MODULE_PARM_DESC(max_user_queues,
 		 "Queues of each drive that one user without privilege may lease (default: any)");
+module_param_named(partition_group, ngpoll_params.partition_group, int, 0644);
+MODULE_PARM_DESC(partition_group,
+		 "ID of the group that may set up batch rings on partitions (default -1: only root)");
 module_param_named(lazy_unmap, ngpoll_params.lazy_unmap, bool, 0644);
 MODULE_PARM_DESC(lazy_unmap,
 		 "Let drives bound from now on keep buffers mapped for some milliseconds (default Y)");

@@ -27,6 +27,7 @@ struct ngpoll_params {
 	unsigned int io_timeout;
 	unsigned int admin_timeout;
 	unsigned int first_instance;
+	int partition_group;
 	bool use_sgl;
 	bool lazy_unmap;
 	char *devices;

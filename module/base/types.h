@@ -330,7 +330,7 @@ static inline bool ngpoll_ns_is_paused(const struct ngpoll_ns *ns)
 struct ngpoll_file {
 	struct ngpoll_ctrl *ctrl;
 	struct ngpoll_ns *ns;		/* NULL on the controller's node */
-	const struct cred *admin_cred;	/* the opener's, if they had CAP_SYS_ADMIN */
+	const struct cred *admin_cred;	/* an opener's with CAP_SYS_ADMIN; never with @partition */
 	struct ngpoll_route leased;	/* NULL where a shared queue serves */
 	struct ngpoll_lasting *lasting;
 	u32 lasting_epoch;
@@ -341,7 +341,17 @@ struct ngpoll_file {
 	struct ngpoll_line *lines;	/* a disk's backlog lines, one for each I/O queue */
 	atomic_long_t charged;		/* bytes charged to the budget; see cmd/budget.h */
 	struct ngpoll_claim *claim;
+	struct block_device *partition;	/* which all commands must stay inside, or NULL */
 };
+
+#define NGPOLL_FILE_NAME_SIZE	(sizeof("[ngpoll:]") + DISK_NAME_LEN)
+
+/* For a file without a node, so that /proc shows which drive its process uses. */
+static inline const char *ngpoll_file_name(const struct ngpoll_ns *ns, char *name)
+{
+	snprintf(name, NGPOLL_FILE_NAME_SIZE, "[ngpoll:%s]", dev_name(&ns->dev));
+	return name;
+}
 
 /* Any CPU's queue is correct, so it does not matter if the task moves to another meanwhile. */
 static inline struct ngpoll_queue *ngpoll_polled_queue(const struct ngpoll_file *file)

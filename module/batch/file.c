@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A batch ring's file, and its table of registered buffers. The ring has a file of its own, because
- * a node that is open for reading only cannot be mapped writable.
+ * A batch ring's file. The ring has a file of its own, because a node that is open for reading only
+ * cannot be mapped writable. It has its own inode too, so that its mappings can be revoked.
  */
 #include <linux/anon_inodes.h>
 #include <linux/delay.h>
@@ -16,77 +16,36 @@
 #include "ctrl/ctrl.h"
 
 static_assert(sizeof(struct ngpoll_ring_indices) == 256 && sizeof(struct ngpoll_ring_setup) == 64);
+static_assert(sizeof(struct ngpoll_ring_buffer) == 32 && sizeof(struct ngpoll_ring_vector) == 16);
 
-static int install(struct ngpoll_batch *ring, struct ngpoll_premapped *buf)
-{
-	unsigned long flags = ngpoll_queue_lock(ring->q);
-	int handle = 1;
-
-	while (handle <= NGPOLL_RING_MAX_BUFFERS && ring->buffers[handle])
-		handle++;
-	if (handle <= NGPOLL_RING_MAX_BUFFERS)
-		ring->buffers[handle] = buf;
-	else
-		handle = -ENOSPC;
-	ngpoll_queue_unlock(ring->q, flags);
-	return handle;
-}
+static const struct file_operations ring_fops;
 
 static noinline long register_buffer(struct ngpoll_batch *ring, void __user *argp)
 {
 	struct ngpoll_ring_buffer request;
-	struct ngpoll_premapped *buf;
-	int handle;
 
 	if (copy_from_user(&request, argp, sizeof(request)))
 		return -EFAULT;
-	if (!request.len || !PAGE_ALIGNED(request.addr) ||
-	    memchr_inv(request.reserved, 0, sizeof(request.reserved)))
-		return -EINVAL;
-	if (request.len > NGPOLL_RING_MAX_BUFFER_BYTES)
-		return -E2BIG;
-	if (request.addr > ULONG_MAX - request.len)
+	return ngpoll_batch_register(ring, &request);
+}
+
+static noinline long share_buffer(struct ngpoll_batch *ring, void __user *argp)
+{
+	struct ngpoll_ring_share request;
+	struct file *source;
+	long ret;
+
+	if (copy_from_user(&request, argp, sizeof(request)))
 		return -EFAULT;
-
-	buf = ngpoll_premapped_create(ring->file.ctrl, request.addr, request.len, true);
-	if (IS_ERR(buf))
-		return PTR_ERR(buf);
-	handle = install(ring, buf);
-	if (handle < 0)
-		ngpoll_premapped_destroy(buf);
-	return handle;
-}
-
-/* To keep their path short, bulk commands do not count in buf->users, so search the slots. */
-static struct ngpoll_premapped *take_if_idle(struct ngpoll_batch *ring, u8 handle)
-{
-	struct ngpoll_premapped *buf = ring->buffers[handle];
-
-	lockdep_assert_held(&ring->q->lock);
-	if (!buf)
-		return ERR_PTR(-ENOENT);
-	WRITE_ONCE(buf->in_slot, false);
-	ngpoll_queue_mark_premapped(ring->q);
-	if (buf->in_slot || buf->users)
-		return ERR_PTR(-EBUSY);
-	ring->buffers[handle] = NULL;
-	return buf;
-}
-
-static noinline long unregister_buffer(struct ngpoll_batch *ring, unsigned long handle)
-{
-	struct ngpoll_premapped *buf;
-	unsigned long flags;
-
-	if (handle > NGPOLL_RING_MAX_BUFFERS)
-		return -ENOENT;
-	flags = ngpoll_queue_lock(ring->q);
-	buf = take_if_idle(ring, handle);
-	ngpoll_queue_unlock(ring->q, flags);
-	if (IS_ERR(buf))
-		return PTR_ERR(buf);
-	ngpoll_premapped_destroy(buf);
-	return 0;
+	if (memchr_inv(request.reserved, 0, sizeof(request.reserved)))
+		return -EINVAL;
+	source = fget(request.ring);
+	if (!source)
+		return -EBADF;
+	ret = source->f_op == &ring_fops ?
+	      ngpoll_batch_share(ring, source->private_data, request.handle) : -EBADF;
+	fput(source);
+	return ret;
 }
 
 static long ring_ioctl(struct file *filp, unsigned int request, unsigned long arg)
@@ -97,7 +56,9 @@ static long ring_ioctl(struct file *filp, unsigned int request, unsigned long ar
 		return ngpoll_batch_submit(ring, arg);
 	if (request == NGPOLL_IOCTL_REGISTER)
 		return register_buffer(ring, (void __user *)arg);
-	return request == NGPOLL_IOCTL_UNREGISTER ? unregister_buffer(ring, arg) : -ENOTTY;
+	if (request == NGPOLL_IOCTL_SHARE)
+		return share_buffer(ring, (void __user *)arg);
+	return request == NGPOLL_IOCTL_UNREGISTER ? ngpoll_batch_unregister(ring, arg) : -ENOTTY;
 }
 
 /* A mapping holds a reference on the file, which keeps the ring and its lease alive. */
@@ -107,8 +68,11 @@ static int ring_mmap(struct file *filp, struct vm_area_struct *vma)
 	struct ngpoll_batch *ring = filp->private_data;
 	int ret = 0;
 
-	if (!(vma->vm_flags & VM_SHARED) || vma->vm_pgoff ||
-	    bytes > PAGE_ALIGN((void *)&ring->cq[ring->entries] - (void *)ring->shared))
+	if (!(vma->vm_flags & VM_SHARED))
+		return -EINVAL;
+	if (vma->vm_pgoff == NGPOLL_PEEK_OFFSET >> PAGE_SHIFT)
+		return ngpoll_peek_mmap(ring->q, vma);
+	if (vma->vm_pgoff || bytes > ring->map_bytes)
 		return -EINVAL;
 	vm_flags_set(vma, VM_DONTEXPAND);
 	for (offset = 0; offset < bytes && !ret; offset += PAGE_SIZE)
@@ -135,11 +99,7 @@ static void drain(struct ngpoll_batch *ring)
 
 static void destroy(struct ngpoll_batch *ring)
 {
-	unsigned int handle;
-
-	for (handle = 1; handle <= NGPOLL_RING_MAX_BUFFERS; handle++)
-		if (ring->buffers[handle])
-			ngpoll_premapped_destroy(ring->buffers[handle]);
+	ngpoll_batch_free_buffers(ring);
 	ngpoll_lease_end(&ring->file);
 	fput(ring->node);
 	vfree(ring->shared);
@@ -149,8 +109,11 @@ static void destroy(struct ngpoll_batch *ring)
 
 static int ring_release(struct inode *inode, struct file *filp)
 {
-	drain(filp->private_data);
-	destroy(filp->private_data);
+	struct ngpoll_batch *ring = filp->private_data;
+
+	ngpoll_peek_end(ring->q);
+	drain(ring);
+	destroy(ring);
 	return 0;
 }
 
@@ -167,19 +130,26 @@ static const struct file_operations ring_fops = {
 
 static int lay_out(struct ngpoll_ring_setup *setup)
 {
+	u32 end;
+
 	if (setup->version != NGPOLL_RING_VERSION)
 		return -EPROTONOSUPPORT;
 	if (!setup->entries || setup->entries > NGPOLL_RING_MAX_ENTRIES ||
+	    setup->vectors > NGPOLL_RING_MAX_VECTORS ||
 	    memchr_inv(setup->reserved, 0, sizeof(setup->reserved)))
 		return -EINVAL;
 
 	setup->entries = roundup_pow_of_two(setup->entries);
-	setup->features = NGPOLL_FEATURE_METADATA | NGPOLL_FEATURE_URING_KICK |
+	setup->vectors = setup->vectors ? roundup_pow_of_two(setup->vectors) : 0;
+	setup->features = NGPOLL_FEATURE_METADATA | NGPOLL_FEATURE_URING_KICK | NGPOLL_FEATURE_PEEK |
 			  (setup->flags & NGPOLL_LEASE_INTERRUPTS ? NGPOLL_FEATURE_SLEEP : 0);
 	setup->sq_offset = sizeof(struct ngpoll_ring_indices);
 	setup->cq_offset = setup->sq_offset + setup->entries * sizeof(struct ngpoll_ring_entry);
-	setup->map_bytes = PAGE_ALIGN(setup->cq_offset +
-				      setup->entries * sizeof(struct ngpoll_ring_completion));
+	end = setup->cq_offset + setup->entries * sizeof(struct ngpoll_ring_completion);
+	setup->vector_offset = setup->vectors ? ALIGN(end, SMP_CACHE_BYTES) : 0;
+	if (setup->vectors)
+		end = setup->vector_offset + setup->vectors * sizeof(struct ngpoll_ring_vector);
+	setup->map_bytes = PAGE_ALIGN(end);
 	return 0;
 }
 
@@ -194,7 +164,11 @@ static int equip(struct ngpoll_batch *ring, const struct ngpoll_ring_setup *setu
 	ring->entries = setup->entries;
 	ring->sq = (void *)ring->shared + setup->sq_offset;
 	ring->cq = (void *)ring->shared + setup->cq_offset;
-	ngpoll_batch_init(ring);
+	ring->vectors = (void *)ring->shared + setup->vector_offset;
+	ring->nr_vectors = setup->vectors;
+	ring->map_bytes = setup->map_bytes;
+	ring->bulk.owns = NGPOLL_OWNS_COOKIE;
+	ngpoll_batch_follow_format(ring);
 	init_waitqueue_head(&ring->sleepers);
 	for (i = 0; i < ring->entries; i++) {
 		ring->cmds[i].ring = ring;
@@ -202,14 +176,35 @@ static int equip(struct ngpoll_batch *ring, const struct ngpoll_ring_setup *setu
 		ring->free = &ring->cmds[i];
 	}
 	ring->q = ngpoll_lease(&ring->file, setup->flags);
-	return PTR_ERR_OR_ZERO(ring->q);
+	if (IS_ERR(ring->q))
+		return PTR_ERR(ring->q);
+	ngpoll_queue_renew(ring->q);
+	return setup->vectors ? ngpoll_batch_alloc_lists(ring) : 0;
+}
+
+/* After a failure, the caller still owns @ring. */
+static int open_ring(struct ngpoll_batch *ring)
+{
+	char name[NGPOLL_FILE_NAME_SIZE];
+	int fd = get_unused_fd_flags(O_CLOEXEC);
+	struct file *filp;
+
+	if (fd < 0)
+		return fd;
+	filp = anon_inode_create_getfile(ngpoll_file_name(ring->file.ns, name), &ring_fops, ring,
+					 O_RDWR, NULL);
+	if (IS_ERR(filp)) {
+		put_unused_fd(fd);
+		return PTR_ERR(filp);
+	}
+	fd_install(fd, filp);
+	return fd;
 }
 
 int ngpoll_batch_setup(struct file *node, void __user *argp)
 {
 	const struct ngpoll_file *opened = node->private_data;
 	struct ngpoll_ring_setup setup;
-	char name[sizeof("[ngpoll:]") + DISK_NAME_LEN];
 	struct ngpoll_batch *ring;
 	int ret;
 
@@ -226,14 +221,13 @@ int ngpoll_batch_setup(struct file *node, void __user *argp)
 	ring->file.ns = opened->ns;
 	ring->file.admin_cred = opened->admin_cred;
 	ring->file.access = opened->access;
+	ring->file.partition = opened->partition;
 
 	ret = equip(ring, &setup);
 	if (!ret) {
 		setup.queue_id = ring->q->id;
-		/* So that /proc shows the drive of a process that has only the ring open. */
-		snprintf(name, sizeof(name), "[ngpoll:%s]", dev_name(&opened->ns->dev));
-		ret = copy_to_user(argp, &setup, sizeof(setup)) ? -EFAULT :
-		      anon_inode_getfd(name, &ring_fops, ring, O_RDWR | O_CLOEXEC);
+		setup.peek_bytes = ngpoll_peek_bytes(ring->q);
+		ret = copy_to_user(argp, &setup, sizeof(setup)) ? -EFAULT : open_ring(ring);
 	}
 	if (ret < 0)
 		destroy(ring);

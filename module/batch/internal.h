@@ -1,22 +1,34 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The batch ring: file.c makes it, io.c moves commands through it, and kick.c waits on it. */
+/*
+ * The batch ring. file.c makes it, and buffers.c keeps its buffers. A kick enters in io.c, posts
+ * entries through bulk.c or general.c, and waits in kick.c.
+ */
 #ifndef NGPOLL_BATCH_INTERNAL_H
 #define NGPOLL_BATCH_INTERNAL_H
 
 #include <linux/poll.h>
 
+#include "cmd/confine.h"
 #include "cmd/premapped.h"
 #include "queue/queue.h"
 #include "uapi/ngpoll.h"
+
+/* Any byte indexes a table of this size without a check. */
+#define NGPOLL_NR_HANDLES	(NGPOLL_RING_MAX_BUFFERS + 1)
+static_assert(NGPOLL_RING_MAX_BUFFERS == U8_MAX);
+
+/* A bulk command's descriptor list. Some controllers need a list to be aligned to this size. */
+#define NGPOLL_BULK_LIST_BYTES	512
+#define NGPOLL_BULK_VECTORS	(NGPOLL_BULK_LIST_BYTES / sizeof(struct nvme_sgl_desc))
 
 /* A general command: one that is not posted in bulk, and so takes the other front ends' path. */
 struct ngpoll_batch_cmd {
 	struct ngpoll_request req;
 	struct ngpoll_batch *ring;
 	struct ngpoll_batch_cmd *next;
-	struct ngpoll_premapped *data, *metadata;
 	struct mm_struct *mm;	/* of the process that kicked, if the command has had to wait */
 	u64 user_data;
+	DECLARE_BITMAP(handles, NGPOLL_NR_HANDLES);	/* those whose users it counts among */
 };
 
 /* What a plain read or write looks like on this ring. Recomputed when the format changes. */
@@ -26,6 +38,17 @@ struct ngpoll_batch_plain {
 	union ngpoll_format format;
 	u64 block_size;
 	u32 max_transfer;
+	struct ngpoll_extent extent;	/* of the ring's partition, as of this kick */
+};
+
+/* Descriptor lists for bulk commands. Each belongs to the slot of the same index. */
+struct ngpoll_batch_lists {
+	struct ngpoll_premapped *memory;	/* NULL if there are none */
+	unsigned int count;
+	struct ngpoll_list_handles {
+		u8 count;
+		u8 handles[NGPOLL_BULK_VECTORS];
+	} *used;			/* the buffers that each list points into */
 };
 
 /*
@@ -45,6 +68,10 @@ struct ngpoll_batch {
 	struct ngpoll_batch_plain plain;
 	struct ngpoll_request bulk;	/* the request that all bulk commands share */
 	struct ngpoll_batch_cmd *to_finish, *free, *cmds;
+	const struct ngpoll_ring_vector *vectors;
+	u32 nr_vectors;
+	u32 map_bytes;
+	struct ngpoll_batch_lists lists;
 
 	bool alarm_set;
 	u32 alarm;			/* the soonest value of @ended that anybody waits for */
@@ -54,16 +81,28 @@ struct ngpoll_batch {
 	bool closing;
 	struct file *node;		/* keeps the namespace and the opener's credentials alive */
 	struct ngpoll_file file;	/* the node's rights, with its own lease and budget */
-	struct ngpoll_premapped *buffers[NGPOLL_RING_MAX_BUFFERS + 1];	/* by handle */
+	struct ngpoll_premapped *buffers[NGPOLL_NR_HANDLES];
+	u16 users[NGPOLL_NR_HANDLES];	/* the general commands that use each buffer */
 };
 
-static inline bool ngpoll_batch_reached(const struct ngpoll_batch *ring, u32 goal)
-{
-	return (s32)(READ_ONCE(ring->ended) - goal) >= 0;
-}
+/* buffers.c */
+long ngpoll_batch_register(struct ngpoll_batch *ring, const struct ngpoll_ring_buffer *request);
+long ngpoll_batch_share(struct ngpoll_batch *ring, struct ngpoll_batch *source, u8 handle);
+long ngpoll_batch_unregister(struct ngpoll_batch *ring, unsigned long handle);
+int ngpoll_batch_alloc_lists(struct ngpoll_batch *ring);
+void ngpoll_batch_free_buffers(struct ngpoll_batch *ring);
+
+/* bulk.c */
+void ngpoll_batch_follow_format(struct ngpoll_batch *ring);
+void ngpoll_batch_follow_caller(struct ngpoll_batch *ring);
+void ngpoll_batch_end_bulk(struct ngpoll_request *req);
+u32 ngpoll_batch_post_leading(struct ngpoll_batch *ring, u32 left);
+
+/* general.c */
+void ngpoll_batch_submit_mixed(struct ngpoll_batch *ring, u32 left);
+u32 ngpoll_batch_finish_general(struct ngpoll_batch *ring, struct ngpoll_batch_cmd *last);
 
 /* io.c */
-void ngpoll_batch_init(struct ngpoll_batch *ring);
 long ngpoll_batch_submit(struct ngpoll_batch *ring, unsigned long min_complete);
 int ngpoll_batch_reap(struct ngpoll_batch *ring);
 
@@ -74,5 +113,61 @@ int ngpoll_uring_kick(struct io_uring_cmd *ioucmd, unsigned int issue_flags);
 int ngpoll_uring_kick_poll(struct io_uring_cmd *ioucmd, struct io_comp_batch *iob,
 			   unsigned int poll_flags);
 void ngpoll_kick_wake(struct ngpoll_batch *ring);
+
+static inline const struct ngpoll_ring_entry *ngpoll_batch_next(const struct ngpoll_batch *ring)
+{
+	return &ring->sq[ring->sq_head & (ring->entries - 1)];
+}
+
+/*
+ * Returns how many entries may be taken now, or -EINVAL for impossible indices. An entry is taken
+ * only once the ring has room for its completion.
+ */
+static __always_inline int ngpoll_batch_takeable(const struct ngpoll_batch *ring, u32 *cq_head)
+{
+	/* Pairs with the process's release, after it has written the entries. */
+	u32 offered = smp_load_acquire(&ring->shared->sq_tail) - ring->sq_head;
+	u32 unread;
+
+	/* Pairs with the process's release, after it has read the completions. */
+	*cq_head = smp_load_acquire(&ring->shared->cq_head);
+	unread = ring->sq_head - *cq_head;
+	if (unlikely(offered > ring->entries || unread > ring->entries ||
+		     ring->cq_tail - *cq_head > unread))
+		return -EINVAL;
+	return min(offered, ring->entries - unread);
+}
+
+static inline bool ngpoll_batch_reached(const struct ngpoll_batch *ring, u32 goal)
+{
+	return (s32)(READ_ONCE(ring->ended) - goal) >= 0;
+}
+
+static inline void ngpoll_batch_count_ended(struct ngpoll_batch *ring)
+{
+	lockdep_assert_held(&ring->q->lock);
+	WRITE_ONCE(ring->ended, ring->ended + 1);
+	if (unlikely(ring->alarm_set) && ngpoll_batch_reached(ring, ring->alarm))
+		ngpoll_kick_wake(ring);
+}
+
+static __always_inline void *ngpoll_batch_emit(void *place, u64 user_data, int status, u64 result)
+{
+	struct ngpoll_ring_completion *out = place;
+
+	out->user_data = user_data;
+	out->result = result;
+	out->status = status;
+	return out + 1;
+}
+
+static inline void ngpoll_batch_complete(struct ngpoll_batch *ring, u64 user_data,
+					 const struct ngpoll_request *req)
+{
+	ngpoll_batch_emit(&ring->cq[ring->cq_tail++ & (ring->entries - 1)], user_data, req->status,
+			  req->result);
+	/* Publishes the completion, and the data, to the process. */
+	smp_store_release(&ring->shared->cq_tail, ring->cq_tail);
+}
 
 #endif

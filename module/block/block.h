@@ -8,6 +8,8 @@
 /* What a disk offers on behalf of other front ends. */
 struct ngpoll_disk_ops {
 	long (*ioctl)(struct ngpoll_file *file, unsigned int request, void __user *argp);
+	int (*open_partition)(struct ngpoll_ns *ns, struct block_device *partition, blk_mode_t mode,
+			      void __user *argp);
 	const struct attribute_group **groups;
 };
 

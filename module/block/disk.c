@@ -6,6 +6,7 @@
 
 #include "block/internal.h"
 #include "compat/private.h"
+#include "uapi/ngpoll.h"
 
 static struct ngpoll_ns *ns_of(const struct gendisk *gendisk)
 {
@@ -50,6 +51,8 @@ static int disk_ioctl(struct block_device *bdev, blk_mode_t mode, unsigned int r
 	const struct ngpoll_disk *disk = bdev->bd_disk->private_data;
 	struct ngpoll_file file = { .ctrl = disk->file.ctrl, .ns = disk->file.ns };
 
+	if (request == NGPOLL_IOCTL_OPEN_PARTITION && bdev_is_partition(bdev))
+		return disk->ops->open_partition(file.ns, bdev, mode, (void __user *)arg);
 	/* A command can name any block, so opening a partition grants no passthrough access. */
 	if (bdev_is_partition(bdev))
 		file.read_only = bdev_test_flag(bdev, BD_READ_ONLY);

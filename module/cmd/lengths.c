@@ -155,13 +155,14 @@ static bool has_same_blocks(union ngpoll_format a, union ngpoll_format b)
 /*
  * The LBA format changed while @cmd waited. A command of unknown size fails, because it was
  * accepted for the old format. So does one that is now shorter, because the drive could mistake a
- * PRP list for a data page, and a block request, whose sectors would now be other blocks.
+ * PRP list for a data page, and one whose addresses come from a disk's or a partition's sectors.
  */
 static int check_new_blocks(const struct ngpoll_cmd *cmd, union ngpoll_format format)
 {
 	struct ngpoll_transfer need = ngpoll_transfer_of(&cmd->sqe, format);
 
-	if (cmd->file->is_disk || !need.known || (need.data && round_up(need.data, 4) != cmd->len))
+	if (cmd->file->is_disk || cmd->file->partition || !need.known ||
+	    (need.data && round_up(need.data, 4) != cmd->len))
 		return -EINVAL;
 	return check(cmd, format, need);
 }

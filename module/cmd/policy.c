@@ -2,6 +2,7 @@
 /* The permission, length and timeout checks on a user's command. */
 #include <linux/capability.h>
 
+#include "cmd/confine.h"
 #include "cmd/dma.h"
 #include "cmd/policy.h"
 
@@ -141,11 +142,23 @@ static void settle_timeout(struct ngpoll_cmd *cmd)
 		cmd->timeout_ms = cmd->timeout_ms < least ? 0 : most;
 }
 
+static int check_permission(const struct ngpoll_cmd *cmd)
+{
+	if (ngpoll_is_admin_opener(cmd->file))
+		return 0;
+	if (cmd->file->partition)
+		return cmd->ns ? ngpoll_confine_admit(cmd) : admin_is_open_to_user(cmd) ? 0 : -EACCES;
+	if (cmd->ns ? io_is_open_to_user(cmd) : admin_is_open_to_user(cmd))
+		return 0;
+	return capable(CAP_SYS_ADMIN) ? 0 : -EACCES;
+}
+
 int ngpoll_policy_check(struct ngpoll_cmd *cmd)
 {
 	const struct nvme_common_command *sqe = &cmd->sqe.common;
 	const struct ngpoll_ns *ns = cmd->ns;
 	u32 limit;
+	int ret;
 
 	if (sqe->flags || (ns && le32_to_cpu(sqe->nsid) != ns->nsid))
 		return -EINVAL;
@@ -156,10 +169,9 @@ int ngpoll_policy_check(struct ngpoll_cmd *cmd)
 	else if (is_drivers_command(sqe))
 		return -EACCES;
 
-	if (!ngpoll_is_admin_opener(cmd->file) &&
-	    !(ns ? io_is_open_to_user(cmd) : admin_is_open_to_user(cmd)) &&
-	    !capable(CAP_SYS_ADMIN))
-		return -EACCES;
+	ret = check_permission(cmd);
+	if (ret)
+		return ret;
 	if (ns && ngpoll_writes_read_only(cmd, cmd->format))
 		return -EROFS;
 	/* Read after the format word, which counts the changes of max_transfer. */

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* User memory that is pinned, charged and mapped for the device once, for many commands. */
+/* Pinned memory that is mapped for one controller once, for many commands. */
 #ifndef NGPOLL_PREMAPPED_H
 #define NGPOLL_PREMAPPED_H
 
-#include "cmd/scatter.h"
+#include <linux/nospec.h>
+#include <linux/scatterlist.h>
 
-struct ngpoll_cmd;
+#include "cmd/pins.h"
+
 struct ngpoll_ctrl;
 
 struct ngpoll_premapped {
@@ -20,24 +22,29 @@ struct ngpoll_premapped {
 	u32 shift;
 
 	u32 len;
-	unsigned int users;	/* a count for the owner's use */
-	bool in_slot;		/* the owner clears it, and ngpoll_queue_mark_premapped() sets it */
-	unsigned int nr_pages;
-	struct page **pages;
+	bool in_slot;		/* a sole user clears it; ngpoll_queue_mark_premapped() sets it */
+	struct ngpoll_pins *pins;
+	unsigned int users;	/* this and @sibling are under pins->lock */
+	struct list_head sibling;
 	struct sg_table table;
 	struct list_head node;	/* on ctrl->premapped while the buffer is mapped */
-	struct ngpoll_ctrl *ctrl;
-	unsigned long charged;	/* pages */
-	struct user_struct *payer;
-	struct mm_struct *mm;
+	struct ngpoll_ctrl *ctrl;	/* each user keeps it alive */
 };
 
-struct ngpoll_premapped *ngpoll_premapped_create(struct ngpoll_ctrl *ctrl, unsigned long addr,
-						 u32 len, bool whole_folios);
-void ngpoll_premapped_destroy(struct ngpoll_premapped *buf);
+/* How many of the @len bytes at @offset are contiguous to the device. */
+static inline u32 ngpoll_premapped_run(const struct ngpoll_premapped *buf, u32 offset, u32 len)
+{
+	return min_t(u32, len, buf->granule - (offset & (buf->granule - 1)));
+}
+
+static inline dma_addr_t ngpoll_premapped_addr(const struct ngpoll_premapped *buf, size_t offset)
+{
+	return buf->bases[array_index_nospec(offset, buf->mapped_len) >> buf->shift] + offset;
+}
+
+struct ngpoll_premapped *ngpoll_premapped_get(struct ngpoll_ctrl *ctrl, struct ngpoll_pins *pins);
+struct ngpoll_premapped *ngpoll_premapped_adopt(struct ngpoll_ctrl *ctrl, struct ngpoll_pins *pins);
+void ngpoll_premapped_put(struct ngpoll_premapped *buf);
 void ngpoll_premapped_revoke_all(struct ngpoll_ctrl *ctrl);
-int ngpoll_premapped_take(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares,
-			  const struct ngpoll_premapped *data, u32 offset,
-			  const struct ngpoll_premapped *metadata, u32 metadata_offset);
 
 #endif

@@ -8,8 +8,10 @@
 
 #include <linux/blk-mq.h>
 #include <linux/cc_platform.h>
+#include <linux/dma-map-ops.h>
 #include <linux/io_uring/cmd.h>
 #include <linux/sched/signal.h>
+#include <linux/vmalloc.h>
 
 #include "compat/dma.h"
 #include "probes.h"
@@ -71,6 +73,21 @@ static inline bool dma_maps_identically(struct device *dev)
 	       !cc_platform_has(CC_ATTR_MEM_ENCRYPT) && !dma_need_unmap(dev) &&
 	       dma_max_mapping_size(dev) == SIZE_MAX && dma_get_mask(dev) == DMA_BIT_MASK(64) &&
 	       !dev->bus_dma_limit && !dev->dma_range_map;
+}
+
+/*
+ * Is @dev's coherent memory ordinary RAM, which a process can map with the usual attributes? Then
+ * dma_coherent_pfn() works. dma_mmap_coherent() would let the process pin the pages.
+ */
+static inline bool dma_coherent_is_plain_ram(struct device *dev)
+{
+	return dev_is_dma_coherent(dev) && !cc_platform_has(CC_ATTR_MEM_ENCRYPT) &&
+	       !get_dma_ops(dev) && !dev->of_node;
+}
+
+static inline unsigned long dma_coherent_pfn(const void *memory)
+{
+	return is_vmalloc_addr(memory) ? vmalloc_to_pfn(memory) : page_to_pfn(virt_to_page(memory));
 }
 
 /*

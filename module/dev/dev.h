@@ -19,6 +19,10 @@ void ngpoll_ctrl_node_unname(struct ngpoll_ctrl *ctrl);
 int ngpoll_ns_node_add(struct ngpoll_ns *ns);
 void ngpoll_ns_node_del(struct ngpoll_ns *ns);
 
+/* partition.c */
+int ngpoll_partition_open(struct ngpoll_ns *ns, struct block_device *partition, blk_mode_t mode,
+			  void __user *argp);
+
 /* publish.c */
 void ngpoll_publish_init(struct ngpoll_ctrl *ctrl);
 void ngpoll_publish_stop(struct ngpoll_ctrl *ctrl);

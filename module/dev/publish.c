@@ -13,6 +13,7 @@
 
 static const struct ngpoll_disk_ops disk_ops = {
 	.ioctl = ngpoll_passthru_ioctl,
+	.open_partition = ngpoll_partition_open,
 	.groups = ngpoll_disk_groups,
 };
 

@@ -30,6 +30,12 @@ static __always_inline unsigned int ngpoll_bulk_begin(struct ngpoll_queue *q,
 	return min_t(u32, wanted, q->depth - max_t(u32, q->in_flight + 1, q->sq_tail));
 }
 
+/* The index of the slot that the next command will take. */
+static __always_inline unsigned int ngpoll_bulk_slot(const struct ngpoll_bulk *bulk)
+{
+	return bulk->free->id % NGPOLL_MAX_DEPTH;
+}
+
 /* If ngpoll_bulk_reap() does not reap the command, @end is called with @cookie in @owner. */
 static __always_inline void ngpoll_bulk_post(struct ngpoll_bulk *bulk,
 					     struct ngpoll_request *owner, ngpoll_end_fn end,

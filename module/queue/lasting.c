@@ -53,10 +53,10 @@ static bool has_range(const struct ngpoll_premapped *buf, size_t offset, phys_ad
 	size_t page, last = PFN_DOWN(offset + len - 1);
 	unsigned long pfn = PHYS_PFN(phys);
 
-	if (last >= buf->nr_pages || offset_in_page(offset) != offset_in_page(phys))
+	if (last >= buf->pins->nr_pages || offset_in_page(offset) != offset_in_page(phys))
 		return false;
 	for (page = PFN_DOWN(offset); page <= last; page++)
-		if (page_to_pfn(buf->pages[page]) != pfn++)
+		if (page_to_pfn(buf->pins->pages[page]) != pfn++)
 			return false;
 	return true;
 }
@@ -81,9 +81,9 @@ static noinline bool has_data(const struct ngpoll_premapped *buf, phys_addr_t st
 static bool link_entry(struct ngpoll_lasting *table, struct entry *entry)
 {
 	guard(mutex)(&table->lock);
-	if (entry->buf->nr_pages > table->room)
+	if (entry->buf->pins->nr_pages > table->room)
 		return false;
-	WRITE_ONCE(table->room, table->room - entry->buf->nr_pages);
+	WRITE_ONCE(table->room, table->room - entry->buf->pins->nr_pages);
 	list_add(&entry->node, &table->entries);
 	hlist_add_head_rcu(&entry->link, bucket(table, entry->pfn));
 	return true;
@@ -99,7 +99,8 @@ static bool try_to_add(struct ngpoll_lasting *table, const struct ngpoll_cmd *cm
 
 	if (PFN_DOWN(len) > READ_ONCE(table->room) || !current->mm)
 		return false;
-	buf = ngpoll_premapped_create(table->file->ctrl, addr & PAGE_MASK, len, false);
+	buf = ngpoll_premapped_adopt(table->file->ctrl,
+				     ngpoll_pins_of_user(addr & PAGE_MASK, len, false));
 	if (IS_ERR(buf))
 		return false;
 	entry = kmalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
@@ -113,7 +114,7 @@ static bool try_to_add(struct ngpoll_lasting *table, const struct ngpoll_cmd *cm
 			return true;
 	}
 	kfree(entry);
-	ngpoll_premapped_destroy(buf);
+	ngpoll_premapped_put(buf);
 	return false;
 }
 
@@ -204,10 +205,10 @@ static void unlink_idle(struct ngpoll_lasting *table)
 /* Returns how many pages the entry had pinned. */
 static unsigned int free_entry(struct entry *entry)
 {
-	unsigned int nr_pages = entry->buf->nr_pages;
+	unsigned int nr_pages = entry->buf->pins->nr_pages;
 
 	list_del(&entry->node);
-	ngpoll_premapped_destroy(entry->buf);
+	ngpoll_premapped_put(entry->buf);
 	kfree(entry);
 	cond_resched();
 	return nr_pages;

@@ -9,6 +9,7 @@
 
 #include "cmd/buffers.h"
 #include "queue/backlog.h"
+#include "uapi/ngpoll.h"
 
 enum ngpoll_queue_state {
 	NGPOLL_QUEUE_OPEN,
@@ -49,6 +50,12 @@ struct ngpoll_redirect {
 	struct ngpoll_line line;	/* on the first I/O queue, under that queue's lock */
 	struct llist_head returned;
 	unsigned int in_flight;
+};
+
+struct ngpoll_peek {
+	struct mutex lock;		/* nests inside mmap_lock */
+	struct address_space *mapping;	/* of the lessee's file, once that has mapped the CQ */
+	bool revoked;
 };
 
 /* Updated under the queue's lock, once for each submission or reaping pass. */
@@ -98,6 +105,7 @@ struct ngpoll_queue {
 	u8 pauses;
 	u64 completed_when_checked;
 	struct ngpoll_redirect redirect;
+	struct ngpoll_peek peek;
 	struct ngpoll_replay replay;
 	struct ngpoll_spares spares;
 	struct ngpoll_ctrl *ctrl;
@@ -280,12 +288,31 @@ dma_addr_t ngpoll_lasting_map(struct ngpoll_lasting *table, struct ngpoll_mappin
 int ngpoll_execute(struct ngpoll_queue *q, const struct ngpoll_cmd *cmd,
 		   ngpoll_abandoned_fn abandoned);
 
+/* peek.c */
+size_t ngpoll_peek_bytes(const struct ngpoll_queue *q);
+int ngpoll_peek_mmap(struct ngpoll_queue *q, struct vm_area_struct *vma);
+void ngpoll_peek_end(struct ngpoll_queue *q);
+void ngpoll_peek_revoke(struct ngpoll_queue *q);
+
+/*
+ * Where the next completion will appear. Commands that wait may be posted, completed and reaped by
+ * others, even across a reset, so then only a kick can tell.
+ */
+static __always_inline u32 ngpoll_peek_word(const struct ngpoll_queue *q)
+{
+	lockdep_assert_held(&q->lock);
+	if (unlikely(q->backlog.nr_commands))
+		return NGPOLL_PEEK_KICK;
+	return q->cq_head | q->phase * NGPOLL_PEEK_PHASE;
+}
+
 /* redirect.c */
 void ngpoll_redirect_init(struct ngpoll_queue *q);
 
 /* setup.c */
 struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 depth, int vector,
 					bool polled);
+void ngpoll_queue_renew(struct ngpoll_queue *q);
 int ngpoll_queue_set_polled(struct ngpoll_queue *q, bool polled);
 int ngpoll_queue_request_irq(struct ngpoll_queue *q);
 void ngpoll_queue_free_irq(struct ngpoll_queue *q);

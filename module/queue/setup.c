@@ -75,11 +75,43 @@ int ngpoll_queue_set_polled(struct ngpoll_queue *q, bool polled)
 	return ret;
 }
 
+/* An SQ is full with one entry empty, so the last slot is never handed out. */
+static void list_free_slots(struct ngpoll_queue *q)
+{
+	int i;
+
+	q->free = NULL;
+	for (i = q->depth - 2; i >= 0; i--) {
+		q->slots[i].next_free = q->free;
+		q->free = &q->slots[i];
+	}
+}
+
+/*
+ * For a new lessee of an idle queue. Nothing of earlier completions stays in the CQ, and N commands
+ * in flight take the first N slots.
+ */
+void ngpoll_queue_renew(struct ngpoll_queue *q)
+{
+	unsigned long flags = ngpoll_queue_lock(q);
+	unsigned int i;
+
+	if (q->state != NGPOLL_QUEUE_DEAD && !WARN_ON_ONCE(q->in_flight)) {
+		for (i = 0; i < q->depth; i++)
+			q->cq[i] = (struct nvme_completion) {
+				.status = q->cq[i].status & cpu_to_le16(1),
+			};
+		list_free_slots(q);
+	}
+	ngpoll_queue_unlock(q, flags);
+}
+
 /* The queue was never used, or has been dead for an RCU grace period. */
 void ngpoll_queue_free_sq_cq(struct ngpoll_queue *q)
 {
 	await_unplug(q);
 	ngpoll_queue_free_irq(q);
+	ngpoll_peek_revoke(q);
 	if (q->sq)
 		dma_free_coherent(q->dma_dev, q->depth * sizeof(*q->sq), q->sq, q->sq_addr);
 	if (q->cq)
@@ -124,6 +156,7 @@ struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 de
 	ngpoll_waiting_init(q);
 	ngpoll_redirect_init(q);
 	ngpoll_spares_init(&q->spares, node);
+	mutex_init(&q->peek.lock);
 	spin_lock_init(&q->lock);
 	set_mode(q, polled);
 
@@ -136,11 +169,8 @@ struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 de
 		ngpoll_queue_free(q);
 		return NULL;
 	}
-	/* An SQ is full with one entry empty, so the last slot is never handed out. */
-	for (i = depth - 2; i >= 0; i--) {
+	for (i = 0; i < depth; i++)
 		q->slots[i].id = i;
-		q->slots[i].next_free = q->free;
-		q->free = &q->slots[i];
-	}
+	list_free_slots(q);
 	return q;
 }

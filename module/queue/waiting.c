@@ -3,6 +3,7 @@
 #include <linux/cred.h>
 #include <linux/slab.h>
 
+#include "cmd/confine.h"
 #include "queue/post.h"
 
 /* A failed command takes no slot, so a whole backlog may fail. Drop the lock after this many. */
@@ -100,13 +101,22 @@ static noinline void post_own(struct ngpoll_queue *q)
 	}
 }
 
+/* Returns 0, -EAGAIN, or the status that the command ends with. */
+static int post_waiting(struct ngpoll_queue *q, struct ngpoll_waiting *entry)
+{
+	if (is_abandoned(entry))
+		return -ECANCELED;
+	return (unlikely(entry->cmd.file->partition) ? ngpoll_confine_recheck(&entry->cmd) : 0) ?:
+	       ngpoll_queue_post(q, &entry->cmd);
+}
+
 static void post_in_turn(struct ngpoll_queue *q)
 {
 	struct ngpoll_waiting *entry;
 	unsigned int ends = 0;
 
 	while (q->free && (entry = ngpoll_backlog_next(&q->backlog))) {
-		int ret = is_abandoned(entry) ? -ECANCELED : ngpoll_queue_post(q, &entry->cmd);
+		int ret = post_waiting(q, entry);
 
 		/* The command's namespace has been paused just now. */
 		if (unlikely(ret == -EAGAIN))

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
 /*
- * ngpoll's own calls: dedicated queues, premapped buffers and the batch ring.
+ * ngpoll's own calls: dedicated queues, premapped buffers, the batch ring and partitions.
  * Every field is in the host's byte order, and the layout is the same for 32-bit
  * and 64-bit programs. The reserved fields of a call, and unknown flags, must be 0.
  */
@@ -14,6 +14,8 @@
 #define NGPOLL_RING_MAX_ENTRIES		32768
 #define NGPOLL_RING_MAX_BUFFERS		255
 #define NGPOLL_RING_MAX_BUFFER_BYTES	(1U << 30)
+#define NGPOLL_RING_MAX_VECTORS		131072
+#define NGPOLL_ENTRY_MAX_VECTORS	256	/* for its data and its metadata together */
 
 /* The leased queue raises interrupts. Without this it is polled. */
 #define NGPOLL_LEASE_INTERRUPTS		(1U << 0)
@@ -21,6 +23,7 @@
 #define NGPOLL_FEATURE_METADATA		(1U << 0)
 #define NGPOLL_FEATURE_URING_KICK	(1U << 1)
 #define NGPOLL_FEATURE_SLEEP		(1U << 2)	/* a kick or poll(2) can sleep */
+#define NGPOLL_FEATURE_PEEK		(1U << 3)	/* the indices have a peek word */
 
 struct ngpoll_ring_setup {
 	__u32 version;		/* in: NGPOLL_RING_VERSION */
@@ -31,8 +34,21 @@ struct ngpoll_ring_setup {
 	__u32 cq_offset;	/* out: of the struct ngpoll_ring_completion array */
 	__u32 map_bytes;	/* out: map this much from offset 0, MAP_SHARED */
 	__u32 queue_id;		/* out: of the hardware queue */
-	__u32 reserved[8];
+	__u32 vectors;		/* in: 0 for none; out: rounded up to a power of two */
+	__u32 vector_offset;	/* out: of the struct ngpoll_ring_vector array */
+	__u32 peek_bytes;	/* out: to map from NGPOLL_PEEK_OFFSET; 0 if that is not offered */
+	__u32 reserved[5];
 };
+
+/*
+ * The drive's own completion queue, which can be mapped for reading only. A kick would find
+ * nothing new unless the peek word has NGPOLL_PEEK_KICK, or the queue's entry at the word's head
+ * has the word's phase.
+ */
+#define NGPOLL_PEEK_OFFSET		(1U << 30)
+#define NGPOLL_PEEK_HEAD		0xffffU
+#define NGPOLL_PEEK_PHASE		(1U << 16)	/* as in an entry's last dword */
+#define NGPOLL_PEEK_KICK		(1U << 31)
 
 /*
  * The start of the mapping. Indices count up without end, and entry i is at
@@ -46,13 +62,27 @@ struct ngpoll_ring_indices {
 	/* The driver writes these, and never reads them. */
 	__u32 sq_head;
 	__u32 cq_tail;
-	__u32 reserved2[30];
+	__u32 peek;
+	__u32 reserved2[29];
+};
+
+/*
+ * The entry's offsets are indices of vectors, and its lengths count vectors. Its handles are 0.
+ * The kick that takes the entry copies the vectors, and vector i is at i % vectors.
+ */
+#define NGPOLL_ENTRY_VECTORED		(1U << 2)
+
+struct ngpoll_ring_vector {
+	__u32 offset;		/* a multiple of 4 */
+	__u32 len;		/* a multiple of 4, and not 0 */
+	__u8 buffer;
+	__u8 reserved[7];
 };
 
 /* An NVMe command, with places in registered buffers where its ID and its pointers would be. */
 struct ngpoll_ring_entry {
 	__u8 opcode;
-	__u8 flags;
+	__u8 flags;		/* NGPOLL_ENTRY_* */
 	__u8 buffer;		/* a handle, or 0 for no data */
 	__u8 metadata_buffer;	/* a handle, or 0 for no metadata */
 	__u32 nsid;
@@ -82,7 +112,23 @@ struct ngpoll_ring_completion {
 struct ngpoll_ring_buffer {
 	__u64 addr;		/* a multiple of the page size */
 	__u64 len;
-	__u64 reserved[2];
+	__u8 handle;		/* 0 for the lowest that is free */
+	__u8 reserved[15];
+};
+
+struct ngpoll_ring_share {
+	__s32 ring;		/* the descriptor of a ring that has the buffer, on any drive */
+	__u8 handle;		/* there, and then here too */
+	__u8 reserved[11];
+};
+
+/* Write without a claim. */
+#define NGPOLL_PARTITION_SHARED		(1U << 0)
+
+struct ngpoll_partition_open {
+	__u64 key;		/* claims with one key, unless it is 0, do not keep each other out */
+	__u32 flags;		/* NGPOLL_PARTITION_* */
+	__u32 reserved[5];
 };
 
 /* In the cmd area of an io_uring entry of either size. */
@@ -106,10 +152,20 @@ struct ngpoll_uring_kick {
 /* The same with a key, which is not 0. Claims with one key do not keep each other out. */
 #define NGPOLL_IOCTL_CLAIM_KEYED	_IO('N', 0xd7)
 
+/* On a partition of /dev/nvmeXnY. */
+
+/*
+ * Returns a descriptor that takes NGPOLL_IOCTL_RING_SETUP, NVME_IOCTL_ID and Identify. Its rings
+ * see the partition alone. If the node is open for writing, the descriptor claims the partition.
+ */
+#define NGPOLL_IOCTL_OPEN_PARTITION	_IOW('N', 0xd9, struct ngpoll_partition_open)
+
 /* On a ring. */
 
 /* Returns a handle, from 1 up. */
 #define NGPOLL_IOCTL_REGISTER		_IOW('N', 0xd2, struct ngpoll_ring_buffer)
+/* Use another ring's buffer, without pinning or charging it again. Returns the handle. */
+#define NGPOLL_IOCTL_SHARE		_IOW('N', 0xd8, struct ngpoll_ring_share)
 /* The argument is a handle. */
 #define NGPOLL_IOCTL_UNREGISTER		_IO('N', 0xd3)
 /*

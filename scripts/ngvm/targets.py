@@ -8,7 +8,7 @@ from statistics import median
 
 import click
 
-from . import programs
+from . import programs, spdk
 from .boot import BUILD, DEFAULT_KERNEL, build_project, kernels
 from .count import DRIVE, FREE_KIB, SHORT_PAGE_LISTS, Cost, Counter
 from .drivers import load_script
@@ -18,6 +18,7 @@ from .output import new_table, print_table, progress
 
 NGBENCH = f"ngbench -b512 {DRIVE}"
 BATCH = "ngbench -b512 --engine batch"
+DISK = "/dev/nvme64n1"
 NODES = {"nvme": "/dev/ng0n1", "ngpoll": "/dev/ng64n1"}
 FIO = (
     "fio --name=cost --thread --rw=randread --bs=512 --norandommap --time_based --runtime=1d "
@@ -47,6 +48,9 @@ class Targets:
 
     def note(self, what: str, cost: Cost) -> None:
         self.table.add_row(what, "", f"{cost.instructions:.0f}")
+
+    def leave_out(self, what: str, why: str) -> None:
+        self.table.add_row(what, f"left out: {why}")
 
     def at_most(self, what: str, value: float, limit: float, figures: str = "") -> None:
         self._judge(what, figures, value, f"<= {limit:.4g}", value <= limit)
@@ -188,10 +192,41 @@ def batch(targets: Targets) -> None:
     targets.at_most("VFIO poller, instructions per I/O", poller.instructions, 120, with_latency)
     for what, cost in (("Batch ring", plain), ("Batch ring, translating", translated)):
         over_poller = f"{cost.instructions / poller.instructions:.2f} times the poller"
-        targets.at_most(what, cost.instructions, 210, over_poller)
+        targets.at_most(what, cost.instructions, 200, over_poller)
     targets.at_most("Batch ring with -t1", timed.instructions, 350)
     targets.at_most("Batch ring at depth 1 with -t1", shallow.instructions, 1096)
     targets.ratio_at_most("Batch ring, 8 drives / one drive", eight, plain, 1.15)
+
+
+def library(targets: Targets) -> None:
+    """What a storage engine asks of the batch ring."""
+    with Counter("ngpoll", DEFAULT_KERNEL) as counter:
+        counter.guest.run(f"set-partition add {DISK} 1 {1 << 20} {8 << 30}")
+        for what, command, limit in (
+            ("Batch ring, into the caller's pool", f"{BATCH} --pool {DRIVE}", 220),
+            ("Batch ring, on a partition", f"{BATCH} {DISK}p1", 220),
+            ("Batch ring, 4 KiB writes of four vectors", f"gather-writes {DRIVE}", 450),
+        ):
+            targets.at_most(what, counter.instructions(command), limit)
+        targets.at_most("Batch ring, an empty poll", counter.empty_poll("batch"), 170)
+
+
+def bdev(targets: Targets) -> None:
+    what = "bdevperf: our bdev / SPDK's own driver"
+    if not spdk.SPDK_DIR:
+        targets.leave_out(what, "no SPDK_DIR")
+        return
+    costs = []
+    ours: dict[str, object] = {"name": "disk", "drive": DRIVE}
+    theirs: dict[str, object] = {"name": "disk", "trtype": "pcie", "traddr": f"0000:{DRIVE}"}
+    for driver, script, options in (
+        ("ngpoll", spdk.configure("bdev_ngpoll_create", ours), "--no-pci"),
+        ("vfio-pci", spdk.configure("bdev_nvme_attach_controller", theirs), ""),
+    ):
+        with Counter(driver, DEFAULT_KERNEL) as counter:
+            counter.guest.run(script)
+            costs.append(counter.cost(spdk.bdevperf(f"{options} -q128 -o512 -w randread -t3600")))
+    targets.ratio_at_most(what, costs[0], costs[1], 1)
 
 
 def block(targets: Targets) -> None:
@@ -274,7 +309,10 @@ def scale(targets: Targets) -> None:
 
 GROUPS: dict[str, Callable[[Targets], None]] = {
     group.__name__: group
-    for group in (defaults, shapes, standard, lasting, dedicated, batch, block, fio, memory, scale)
+    for group in (
+        *(defaults, shapes, standard, lasting, dedicated, batch, library, bdev),
+        *(block, fio, memory, scale),
+    )
 }
 
 

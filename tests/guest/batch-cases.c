@@ -112,7 +112,7 @@ static void bad_calls(void)
 	show("no entries", SETUP(.entries = 0));
 	show("too many entries", SETUP(.entries = NGPOLL_RING_MAX_ENTRIES + 1));
 	show("flags", SETUP(.entries = 1, .flags = 2));
-	show("reserved", SETUP(.entries = 1, .reserved[7] = 1));
+	show("reserved", SETUP(.entries = 1, .reserved[4] = 1));
 	show("read-only setup", call(node, NGPOLL_IOCTL_RING_SETUP, (uintptr_t)&read_only));
 	show("kick on the node", call(node, NGPOLL_IOCTL_KICK, 0));
 	show("lease flags", call(node, NGPOLL_IOCTL_LEASE, 2));

@@ -30,7 +30,7 @@ struct options {
 	bool seed_given;
 	bool polled, polled_given;
 	bool fixed_buffers, register_files, register_ring, direct;
-	bool sqpoll, defer_taskrun, huge_pages, dedicated;
+	bool sqpoll, defer_taskrun, huge_pages, pool, dedicated;
 	bool random, latency, latency_detail, numa, verify, destroy_data, past_end, describe;
 	const char *json_path;
 	const char * const *drives;

@@ -42,6 +42,7 @@ static const char usage[] =
 "  --sqpoll           submit through a kernel thread\n"
 "  --no-defer-taskrun create rings without DEFER_TASKRUN\n"
 "  --huge-pages       take the buffers from 2 MiB pages, as vfio always does\n"
+"  --pool             allocate the buffers as a program would, and register them in a pool\n"
 "  --json FILE        write the results in fio's shape; - is standard output\n"
 "  --describe         print each drive's facts as key=value lines, and exit\n"
 "\n"
@@ -51,6 +52,7 @@ enum {
 	OPT_ENGINE = UCHAR_MAX + 1, OPT_RW, OPT_RWMIXREAD, OPT_DESTROY_DATA, OPT_VERIFY, OPT_SEED,
 	OPT_IOS, OPT_OFFSET, OPT_SIZE, OPT_PAST_END, OPT_SQPOLL, OPT_NO_DEFER_TASKRUN,
 	OPT_HUGE_PAGES, OPT_JSON, OPT_DESCRIBE, OPT_DEDICATED, OPT_RAMP, OPT_LATENCY_DETAIL,
+	OPT_POOL,
 };
 
 static const struct option long_options[] = {
@@ -70,6 +72,7 @@ static const struct option long_options[] = {
 	{ "sqpoll", no_argument, NULL, OPT_SQPOLL },
 	{ "no-defer-taskrun", no_argument, NULL, OPT_NO_DEFER_TASKRUN },
 	{ "huge-pages", no_argument, NULL, OPT_HUGE_PAGES },
+	{ "pool", no_argument, NULL, OPT_POOL },
 	{ "json", required_argument, NULL, OPT_JSON },
 	{ "describe", no_argument, NULL, OPT_DESCRIBE },
 	{ "help", no_argument, NULL, 'h' },
@@ -240,6 +243,9 @@ static void long_option(struct options *o, struct undecided *later, int id, cons
 		break;
 	case OPT_NO_DEFER_TASKRUN:
 		o->defer_taskrun = false;
+		break;
+	case OPT_POOL:
+		o->pool = true;
 		break;
 	case OPT_HUGE_PAGES:
 		o->huge_pages = true;

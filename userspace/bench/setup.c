@@ -73,6 +73,8 @@ static void settle_engine(struct bench *bench)
 	if (o->sqpoll && !uses_io_uring(o))
 		refuse("--sqpoll needs an io_uring, and the %s engine has none. Leave it out.",
 		       ngpoll_engine_name(o->engine));
+	if (o->pool && (o->huge_pages || !owns_queue_and_buffers(o)))
+		refuse("--pool is for the batch and vfio engines, without --huge-pages. Leave it out.");
 	if (!uses_io_uring(o)) {
 		o->fixed_buffers = owns_queue_and_buffers(o);
 		o->register_files = false;

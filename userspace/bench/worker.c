@@ -27,6 +27,8 @@ struct loop {
 	struct ngpoll_io *batch;
 	struct ngpoll_completion *completions;
 	struct clock clock;
+	struct ngpoll_pool *pool;
+	void *pool_memory;
 	/* Of the one direction, unless the variant is GENERAL. */
 	struct latency *latency;
 	uint64_t *succeeded;
@@ -408,16 +410,34 @@ static size_t slot_bytes(const struct worker *w)
 	return w->bench->options.io_bytes + roundup(metadata, getpagesize());
 }
 
+/* Returns NULL after a failure. */
+static char *attach_pool(struct loop *l, size_t bytes)
+{
+	struct ngpoll_error error;
+
+	if (posix_memalign(&l->pool_memory, getpagesize(), bytes))
+		give_up(l, "cannot allocate %s. Lower the depth or the I/O size.", SIZE(bytes));
+	else if (ngpoll_pool_create(&l->pool, &error) ||
+		 ngpoll_register(l->pool, l->pool_memory, bytes, &error))
+		give_up(l, "%s", error.text);
+	else if (ngpoll_queue_attach(l->w->queue, l->pool))
+		give_up(l, "%s", ngpoll_queue_error(l->w->queue));
+	else
+		return l->pool_memory;
+	return NULL;
+}
+
 static void set_up(struct loop *l)
 {
 	const struct options *o = l->o;
 	struct worker *w = l->w;
+	size_t bytes = o->depth * slot_bytes(w);
 	struct ngpoll_queue_options options = {
 		.size = sizeof(options),
 		.flags = queue_flags(o),
 		.depth = o->depth,
 		.max_io_bytes = o->io_bytes,
-		.buffer_bytes = o->depth * slot_bytes(w),
+		.buffer_bytes = o->pool ? 0 : bytes,
 	};
 	int node = w->regions[0].info->numa_node;
 	struct ngpoll_error error;
@@ -431,10 +451,12 @@ static void set_up(struct loop *l)
 		give_up(l, "%s", error.text);
 		return;
 	}
-	buffer = ngpoll_queue_buffer(w->queue);
+	buffer = o->pool ? attach_pool(l, bytes) : ngpoll_queue_buffer(w->queue);
+	if (!buffer)
+		return;
 	fill_random(&l->random, sizeof(l->random), o->seed + ((uint64_t)w->index << 32));
 	if (writes(o))
-		fill_random(buffer, options.buffer_bytes, l->random);
+		fill_random(buffer, bytes, l->random);
 
 	l->slots = must_alloc(o->depth, sizeof(*l->slots));
 	l->idle = must_alloc(o->depth, sizeof(*l->idle));
@@ -445,7 +467,7 @@ static void set_up(struct loop *l)
 		struct slot *slot = &l->slots[i];
 
 		slot->io.user_data = (uintptr_t)slot;
-		slot->io.buffer = buffer + i * (options.buffer_bytes / o->depth);
+		slot->io.buffer = buffer + i * (bytes / o->depth);
 		slot->io.op = o->read_percent ? NGPOLL_OP_READ : NGPOLL_OP_WRITE;
 		aim_at(l, slot, i % w->nr_regions);
 		l->idle[i] = slot;
@@ -487,6 +509,8 @@ void *worker_main(void *worker)
 		read_back(&l);
 	ngpoll_queue_destroy(w->queue);
 	count_down(bench, &bench->unfinished);
+	ngpoll_pool_destroy(l.pool);
+	free(l.pool_memory);
 	free(l.completions);
 	free(l.batch);
 	free(l.idle);

@@ -20,6 +20,13 @@ int ngpoll_fail_in_use(struct ngpoll_error *error, const char *node)
 			   node, node);
 }
 
+int ngpoll_fail_protected(struct ngpoll_error *error, const char *node)
+{
+	return ngpoll_fail(error, EROFS,
+			   "will not write to %s: it is read-only. Unless the drive protects it, \"blockdev --setrw %s\" allows writing.",
+			   node, node);
+}
+
 static int fail_other_path(const struct ngpoll_ns *ns, const char *node, struct ngpoll_error *error)
 {
 	return ngpoll_fail(error, EBUSY,
@@ -67,12 +74,9 @@ static bool is_other_path(const struct ngpoll_ns *ns, const char *disk_dir)
 /* For a partition, the same one of that disk, if it has it. */
 static void name_node_on(const struct ngpoll_ns *ns, const char *disk_dir, char node[PATH_MAX])
 {
-	const char *disk = basename(disk_dir), *own = basename(ns->where.block_node);
-	char partition_dir[PATH_MAX];
-	long long number;
+	long long number = ngpoll_sysfs_number(ns->where.partition_dir, "partition", 0);
+	const char *disk = basename(disk_dir);
 
-	ngpoll_sysfs_follow(ns->where.disk_dir, own, partition_dir);
-	number = ngpoll_sysfs_number(partition_dir, "partition", 0);
 	snprintf(node, PATH_MAX, "/dev/%sp%lld", disk, number);
 	if (!ngpoll_sysfs_exists(disk_dir, basename(node)))
 		snprintf(node, PATH_MAX, "/dev/%s", disk);
@@ -107,14 +111,14 @@ static int visit_other_paths(struct ngpoll_ns *ns, bool by_driver, char *names, 
 }
 
 /* The claim has a file of its own, because a closed ring lets go of its files only later. */
-static int claim_by_driver(struct ngpoll_ns *ns, unsigned int key, struct ngpoll_error *error)
+static int claim_by_driver(struct ngpoll_ns *ns, struct ngpoll_error *error)
 {
 	const char *node = ns->where.generic_node;
-	unsigned long call = key ? NGPOLL_IOCTL_CLAIM_KEYED : NGPOLL_IOCTL_CLAIM;
+	unsigned long call = ns->key ? NGPOLL_IOCTL_CLAIM_KEYED : NGPOLL_IOCTL_CLAIM;
 	int fd = hold(ns, node, O_RDWR);
 	char others[256] = "";
 
-	if (fd >= 0 && !ioctl(fd, call, (unsigned long)key))
+	if (fd >= 0 && !ioctl(fd, call, (unsigned long)ns->key))
 		return 0;
 	if (errno != EBUSY)
 		return ngpoll_fail_open(error, errno, node);
@@ -134,7 +138,7 @@ static int claim_block_node(struct ngpoll_ns *ns, struct ngpoll_error *error)
 {
 	const char *node = ns->where.block_node;
 
-	if (!*ns->where.disk_dir || hold(ns, node, O_RDONLY | O_EXCL) >= 0)
+	if (ns->confined || !*ns->where.disk_dir || hold(ns, node, O_RDONLY | O_EXCL) >= 0)
 		return 0;
 	return errno == EBUSY ? ngpoll_fail_in_use(error, node) :
 				ngpoll_fail_open(error, errno, node);
@@ -144,17 +148,16 @@ static int claim_block_node(struct ngpoll_ns *ns, struct ngpoll_error *error)
 static int check_writable(const struct ngpoll_ns *ns, struct ngpoll_error *error)
 {
 	const struct ngpoll_location *where = &ns->where;
-	const char *dir = ns->info.path == where->generic_node ? where->generic_dir : "";
+	const char *dir = ns->info.path == where->generic_node ? where->generic_dir :
+								 where->partition_dir;
 
 	if (!ngpoll_sysfs_number(dir, "ro", ngpoll_sysfs_number(where->disk_dir, "ro", 0)))
 		return 0;
-	return ngpoll_fail(error, EROFS,
-			   "will not write to %s: it is read-only. Unless the drive protects it, \"blockdev --setrw %s\" allows writing.",
-			   where->block_node, where->block_node);
+	return ngpoll_fail_protected(error, where->block_node);
 }
 
 /* For a namespace that its engine has opened. After a failure too, ngpoll_unclaim() cleans up. */
-int ngpoll_claim(struct ngpoll_ns *ns, unsigned int key, struct ngpoll_error *error)
+int ngpoll_claim(struct ngpoll_ns *ns, struct ngpoll_error *error)
 {
 	bool by_driver = ns->info.path == ns->where.generic_node &&
 			 !strcmp(ns->where.driver, "ngpoll");
@@ -165,7 +168,7 @@ int ngpoll_claim(struct ngpoll_ns *ns, unsigned int key, struct ngpoll_error *er
 	ret = check_writable(ns, error);
 	if (ret || ns->flags & NGPOLL_OPEN_SHARED)
 		return ret;
-	ret = by_driver ? claim_by_driver(ns, key, error) : claim_block_node(ns, error);
+	ret = by_driver ? claim_by_driver(ns, error) : claim_block_node(ns, error);
 	if (ret || !*ns->serial || ns->has_one_controller)
 		return ret;
 	return visit_other_paths(ns, by_driver, NULL, 0, error);

@@ -45,15 +45,25 @@ int ngpoll_prepare_cmd(struct ngpoll_queue *q, unsigned int ns, const struct ngp
 		return ngpoll_fail(&q->error, EINVAL,
 				   "a command on this queue moves at most %s, not %s. See max_io_bytes.",
 				   SIZE(max_data_bytes(q, &q->targets[ns])), SIZE(cmd->data_bytes));
+	if (cmd->metadata_bytes > NGPOLL_MAX_BUFFER_BYTES)
+		return ngpoll_fail(&q->error, EINVAL, "a command has at most %s of metadata, not %s.",
+				   SIZE(NGPOLL_MAX_BUFFER_BYTES), SIZE(cmd->metadata_bytes));
 	if (cmd->data_bytes)
 		ret = ngpoll_check_place(q, cmd->data, cmd->data_bytes);
 	if (!ret && cmd->metadata_bytes)
 		ret = ngpoll_check_place(q, cmd->metadata, cmd->metadata_bytes);
-	if (ret)
-		return ret;
-	q->engine->prepare_cmd(q, &q->targets[ns], cmd, user_data);
-	q->outstanding++;
-	return 0;
+	ret = ret ?: q->engine->stage(q, &(struct request) {
+		.target = &q->targets[ns], .cmd = cmd, .user_data = user_data,
+	});
+	q->outstanding += !ret;
+	return ret;
+}
+
+static const char *why_denied(const struct ngpoll_ns *ns)
+{
+	return ns->confined ?
+	       " A partition takes only Read, Write, Compare, Write Zeroes, Flush, Deallocate and Identify. Open the whole namespace." :
+	       " It needs CAP_SYS_ADMIN, or is the driver's own.";
 }
 
 /* Returns @status. */
@@ -65,8 +75,7 @@ static int describe(struct ngpoll_error *error, const struct ngpoll_ns *ns, cons
 	if (status)
 		ngpoll_fail(error, EIO, "%s: %s failed with %s.%s", ns->info.path, what,
 			    ngpoll_status_text(status, text, sizeof(text)),
-			    status == -EACCES ?
-			    " It needs CAP_SYS_ADMIN, or is the driver's own." : "");
+			    status == -EACCES ? why_denied(ns) : "");
 	return status;
 }
 
@@ -132,7 +141,7 @@ int ngpoll_flush(struct ngpoll_queue *q)
 	if (status)
 		return status;
 	for (i = 0; i < q->nr_targets; i++) {
-		if (q->engine->prepare_cmd)
+		if (q->namespaces[i]->info.capabilities & NGPOLL_CAN_COMMANDS)
 			status = ngpoll_execute(q, i, &flush, NULL);
 		else if (q->engine->flush)
 			status = q->engine->flush(q, i);

@@ -5,8 +5,10 @@
 
 #include "error.h"
 #include "locate.h"
+#include "pool.h"
 
 #define MAX_BLOCKS_PER_COMMAND	65536
+#define CDW12_FUA		(1U << 30)
 
 /* Opcodes that libnvme lacks. */
 #define KV_STORE		0x01
@@ -23,7 +25,9 @@ struct ngpoll_ns {
 	struct ngpoll_info info;
 	const struct engine *engine;
 	unsigned int flags;
+	unsigned int key;
 	int fd;
+	bool confined;		/* @fd is the driver's file for a partition, and holds the claim */
 	int *claim_fds;		/* they keep mounts and other writers off while we write */
 	unsigned int nr_claim_fds;
 	bool has_one_controller;	/* the block engines cannot tell */
@@ -47,9 +51,23 @@ struct target {
 	uint16_t control;	/* the upper half of a read's or a write's dword 12 */
 };
 
+/* A checked I/O of any shape. An engine without commands gets only a read, a write or a flush. */
+struct request {
+	const struct target *target;
+	const struct ngpoll_cmd *cmd;
+	const struct iovec *vectors;	/* in place of cmd->data, unless there are none */
+	unsigned int nr_vectors;
+	uint64_t user_data;
+};
+
+/* The core has made sure of the room. Returns how many leading I/Os it took. */
+typedef unsigned int (*prepare_fn)(struct ngpoll_queue *q, const struct ngpoll_io *ios,
+				   unsigned int count);
+
 /* An engine's queue begins with this. */
 struct ngpoll_queue {
 	const struct engine *engine;
+	prepare_fn prepare;
 	struct target *targets;
 	char *buffer;
 	size_t buffer_bytes;
@@ -57,7 +75,9 @@ struct ngpoll_queue {
 	unsigned int depth;
 	unsigned int outstanding;	/* prepared and not yet reaped */
 	unsigned int flags;
+	struct pool_view view;
 
+	int event_fd;			/* what ngpoll_queue_fd() had to make, or -1 */
 	uint32_t max_io_bytes;
 	size_t mapped_bytes;		/* the buffer, then the engine's DMA memory */
 	struct ngpoll_ns **namespaces;
@@ -81,17 +101,29 @@ struct engine {
 	int (*create)(struct ngpoll_queue *q);
 	void (*destroy)(struct ngpoll_queue *q);
 
-	/* The core has made sure of the room. Returns how many leading I/Os were valid. */
-	unsigned int (*prepare)(struct ngpoll_queue *q, const struct ngpoll_io *ios,
-				unsigned int count);
+	/*
+	 * For an engine that must be told of memory. Any thread calls these, with the pool's lock.
+	 * One that fails leaves all as it was.
+	 */
+	int (*add_region)(struct ngpoll_queue *q, const struct region *region,
+			  struct ngpoll_error *error);
+	int (*remove_region)(struct ngpoll_queue *q, const struct region *region);
+
+	/*
+	 * The short paths, of which only the first is required. It takes valid reads and writes
+	 * without flags in the queue's buffer. The core checks whatever they leave, for stage().
+	 */
+	prepare_fn prepare, prepare_in_pool;
+	unsigned int (*prepare_vectored)(struct ngpoll_queue *q,
+					 const struct ngpoll_vectored_io *ios, unsigned int count);
+	int (*stage)(struct ngpoll_queue *q, const struct request *request);
 	int (*submit)(struct ngpoll_queue *q);
 	/* The core has made sure that min <= max and min <= q->outstanding. */
 	int (*reap)(struct ngpoll_queue *q, struct ngpoll_completion *out, unsigned int min,
 		    unsigned int max);
-	/* These two are for engines with NGPOLL_CAN_COMMANDS. The core has checked the command. */
-	void (*prepare_cmd)(struct ngpoll_queue *q, const struct target *target,
-			    const struct ngpoll_cmd *cmd, uint64_t user_data);
-	/* Returns what a completion's status would be. */
+	/* What ngpoll_queue_fd() returns, for a queue that is not polled. */
+	int (*descriptor)(struct ngpoll_queue *q);
+	/* For an engine with NGPOLL_CAN_COMMANDS. Returns what a completion's status would be. */
 	int (*admin)(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, uint64_t *result);
 	/* For the others. The queue is idle. Returns what a completion's status would be. */
 	int (*flush)(struct ngpoll_queue *q, unsigned int target);
@@ -109,16 +141,19 @@ extern const struct engine ngpoll_batch_engine;
 	.addr = (uintptr_t)(cmd)->data, .data_len = (cmd)->data_bytes,			\
 	.cdw10 = (cmd)->cdw10, .cdw11 = (cmd)->cdw11, .cdw12 = (cmd)->cdw12,		\
 	.cdw13 = (cmd)->cdw13, .cdw14 = (cmd)->cdw14, .cdw15 = (cmd)->cdw15,		\
+	.timeout_ms = (cmd)->timeout_ms,						\
 }
 
 /* claim.c */
-int ngpoll_claim(struct ngpoll_ns *ns, unsigned int key, struct ngpoll_error *error);
+int ngpoll_claim(struct ngpoll_ns *ns, struct ngpoll_error *error);
 void ngpoll_unclaim(struct ngpoll_ns *ns);
 int ngpoll_fail_in_use(struct ngpoll_error *error, const char *node);
+int ngpoll_fail_protected(struct ngpoll_error *error, const char *node);
 
 /* open.c */
 int ngpoll_open_block(struct ngpoll_ns *ns, struct ngpoll_error *error);
 int ngpoll_open_generic(struct ngpoll_ns *ns, struct ngpoll_error *error);
+int ngpoll_open_partition(struct ngpoll_ns *ns, struct ngpoll_error *error);
 
 /* engines/common.c */
 int ngpoll_flush_block(struct ngpoll_queue *q, unsigned int target);
@@ -130,14 +165,31 @@ int ngpoll_identify(struct ngpoll_ns *ns, uint8_t cns, uint8_t command_set, uint
 		    void *page);
 int ngpoll_read_geometry(struct ngpoll_ns *ns, int command_set, struct ngpoll_error *error);
 
-/* queue.c. These return 0 if all is well, and otherwise say why not. */
+/* prepare.c. These return 0 if all is well, and otherwise say why not. */
 int ngpoll_check_target(struct ngpoll_queue *q, unsigned int target);
 int ngpoll_check_room(struct ngpoll_queue *q, unsigned int target);
 int ngpoll_check_place(struct ngpoll_queue *q, const void *memory, size_t bytes);
 int ngpoll_fail_read_only(struct ngpoll_error *error, const struct ngpoll_ns *ns);
 
+/* wait.c. These keep q->event_fd, for an engine that has no descriptor of its own. */
+int ngpoll_event_create(struct ngpoll_queue *q);
+void ngpoll_event_set(struct ngpoll_queue *q, bool readable);
+
 /* memory.c */
 int ngpoll_map_memory(struct ngpoll_queue *q, size_t bytes);
+
+/* Call this before any use of q->view. */
+static __always_inline void follow_pool(struct ngpoll_queue *q)
+{
+	if (unlikely(__atomic_load_n(&q->view.stale, __ATOMIC_RELAXED)))
+		ngpoll_refresh_view(q);
+}
+
+static inline bool in_own_buffer(const struct ngpoll_queue *q, const void *memory, size_t bytes)
+{
+	return region_holds(&(struct region) { .start = q->buffer, .bytes = q->buffer_bytes },
+			    memory, bytes);
+}
 
 static inline size_t io_bytes(const struct target *target, const struct ngpoll_io *io)
 {
@@ -159,15 +211,21 @@ static inline size_t max_data_bytes(const struct ngpoll_queue *q, const struct t
 	return MAX(io_data_bytes(target, &largest), q->max_io_bytes);
 }
 
-/* Whether the blocks exist is for the drive to say. */
+/* Is this a read or a write that @target takes? Whether the blocks exist is for the drive to say. */
+static __always_inline bool op_suits(const struct target *target, unsigned int op, uint32_t blocks)
+{
+	unsigned int is_write = NGPOLL_OP_READ - op;
+
+	return likely(is_write <= 1 && blocks - 1 < target->max_blocks[is_write]);
+}
+
 static __always_inline bool io_suits(const struct ngpoll_queue *q, const struct target *target,
 				     const struct ngpoll_io *io)
 {
 	size_t offset = (uintptr_t)io->buffer - (uintptr_t)q->buffer;
-	unsigned int is_write = NGPOLL_OP_READ - io->op;
 
 	/* One test for a misaligned offset, and for one so large that the sum could wrap. */
-	return likely(is_write <= 1 && io->blocks - 1 < target->max_blocks[is_write] &&
+	return likely(op_suits(target, io->op, io->blocks) &&
 		      !(offset & ~(NGPOLL_MAX_BUFFER_BYTES - 4)) &&
 		      offset + io_bytes(target, io) <= q->buffer_bytes);
 }
@@ -185,11 +243,21 @@ static __always_inline const struct target *checked_target(const struct ngpoll_q
 }
 
 /* For the block engines. A block whose offset would wrap becomes one that no device has. */
-static inline int64_t io_offset(const struct target *target, const struct ngpoll_io *io)
+static inline int64_t io_offset(const struct target *target, uint64_t lba)
 {
 	const uint64_t nowhere = 1ULL << 62;
 
-	return MIN(io->lba, nowhere >> target->lba_shift) << target->lba_shift;
+	return MIN(lba, nowhere >> target->lba_shift) << target->lba_shift;
+}
+
+static inline int64_t request_offset(const struct request *request)
+{
+	return io_offset(request->target, request->cmd->cdw10 | (uint64_t)request->cmd->cdw11 << 32);
+}
+
+static inline int request_rw_flags(const struct request *request)
+{
+	return request->cmd->cdw12 & CDW12_FUA ? RWF_DSYNC : 0;
 }
 
 static inline int transfer_status(int64_t result, size_t expected)

@@ -32,6 +32,18 @@ int ngpoll_fail_open(struct ngpoll_error *error, int code, const char *path)
 			   " Run as root, or give this user access with chown or setfacl." : "");
 }
 
+int ngpoll_fail_descriptor(struct ngpoll_error *error, int code)
+{
+	return ngpoll_fail(error, code, "cannot make the queue's descriptor: %s.%s", strerror(code),
+			   code == EMFILE ? " Close some files, or raise ulimit -n." : "");
+}
+
+int ngpoll_fail_old_driver(struct ngpoll_error *error, int code)
+{
+	return ngpoll_fail(error, code,
+			   "the ngpoll module that is loaded is older than this libngpoll. Load the one that came with the library.");
+}
+
 static bool may_lock_any_amount(void)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
@@ -40,7 +52,8 @@ static bool may_lock_any_amount(void)
 	return !syscall(SYS_capget, &header, sets) && sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK);
 }
 
-int ngpoll_fail_pin(struct ngpoll_error *error, int code, size_t bytes)
+static int fail_to_pin(struct ngpoll_error *error, int code, size_t bytes, const char *how_often,
+		       const char *alternative)
 {
 	struct rlimit limit;
 
@@ -50,11 +63,27 @@ int ngpoll_fail_pin(struct ngpoll_error *error, int code, size_t bytes)
 				   strerror(code));
 	if (bytes > limit.rlim_cur)
 		return ngpoll_fail(error, code,
-				   "cannot register %s of buffers: the locked-memory limit is %s. Raise it (ulimit -l %zu for each thread and, with batch or vfio, each drive), or lower the depth or the I/O size.",
-				   SIZE(bytes), SIZE(limit.rlim_cur), howmany(bytes, 1024));
+				   "cannot register %s of buffers: the locked-memory limit is %s. Raise it (ulimit -l %zu %s), or %s.",
+				   SIZE(bytes), SIZE(limit.rlim_cur), howmany(bytes, 1024), how_often,
+				   alternative);
 	return ngpoll_fail(error, code,
 			   "cannot register %s of buffers: %s. The locked-memory limit, %s, covers all of this user's buffers together; raise it with ulimit -l.",
 			   SIZE(bytes), strerror(code), SIZE(limit.rlim_cur));
+}
+
+int ngpoll_fail_pin(struct ngpoll_error *error, int code, size_t bytes)
+{
+	return fail_to_pin(error, code, bytes, "for each thread and, with vfio, each drive",
+			   "lower the depth or the I/O size");
+}
+
+int ngpoll_fail_region(struct ngpoll_error *error, int code, size_t bytes)
+{
+	if (code == EFAULT)
+		return ngpoll_fail(error, code,
+				   "cannot register a region of %s: not all of it is writable memory that can be pinned. Use the heap, anonymous or shared memory, or huge pages.",
+				   SIZE(bytes));
+	return fail_to_pin(error, code, bytes, "for this region", "register less");
 }
 
 void ngpoll_list_add(char *list, size_t size, const char *format, ...)

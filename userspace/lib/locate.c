@@ -190,6 +190,8 @@ static void locate_block(const char *sys_dir, struct ngpoll_location *where)
 	bool partition = ngpoll_sysfs_exists(sys_dir, "partition");
 
 	ngpoll_sysfs_follow(sys_dir, partition ? ".." : ".", where->disk_dir);
+	if (partition)
+		set_path(where->partition_dir, "%s", sys_dir);
 	if (strncmp(basename(where->disk_dir), "nvme", strlen("nvme")))
 		return;
 	set_controller_of(where, where->disk_dir);

@@ -12,6 +12,7 @@ struct ngpoll_location {
 	char pci_dir[PATH_MAX];
 	char ctrl_dir[PATH_MAX];
 	char disk_dir[PATH_MAX];	/* of the whole disk, even for a partition */
+	char partition_dir[PATH_MAX];
 	char generic_dir[PATH_MAX];
 	char block_node[PATH_MAX];	/* or a regular file */
 	char generic_node[PATH_MAX];

@@ -34,6 +34,8 @@ int ngpoll_map_memory(struct ngpoll_queue *q, size_t bytes)
 	int flags = MAP_PRIVATE | MAP_ANONYMOUS | (huge ? MAP_HUGETLB | MAP_HUGE_2MB : 0);
 	void *memory;
 
+	if (!bytes)
+		return 0;
 	/* The kernel aligns a mapping of whole huge pages. */
 	if (huge || transparent)
 		bytes = roundup(bytes, HUGE_PAGE_BYTES);

@@ -84,13 +84,14 @@ int ngpoll_open_keyed(const char *drive, enum ngpoll_engine engine, unsigned int
 	if (!ns)
 		return ngpoll_fail_memory(error);
 	ns->flags = flags;
+	ns->key = key;
 	ns->fd = -1;
 
 	if (engine != NGPOLL_ENGINE_NOP)
 		ret = ngpoll_locate(drive, &ns->where, error);
 	if (!ret) {
 		describe(ns, engine ?: natural_engine(&ns->where));
-		ret = ns->engine->open(ns, error) ?: ngpoll_claim(ns, key, error);
+		ret = ns->engine->open(ns, error) ?: ngpoll_claim(ns, error);
 	}
 	if (ret)
 		ngpoll_close(ns);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/nvme_ioctl.h>
+#include <ngpoll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include "engine.h"
 #include "sysfs.h"
 
+#define NGPOLL_PARAMETERS	"/sys/module/ngpoll/parameters"
 #define SECTOR_SIZE		512
 /* What any controller takes; used where the in-tree driver has no disk to state its limit. */
 #define SAFE_TRANSFER		8192
@@ -23,6 +25,12 @@ static int fail_no_node(const struct ngpoll_ns *ns, const char *kind, struct ngp
 		return ngpoll_fail(error, ENXIO,
 				   "the %s engine needs a block node, and %s has none, since its command set has no blocks. Use the uring_cmd engine.",
 				   name, where->generic_node);
+	if (*where->partition_dir && *where->ctrl_dir)
+		return ngpoll_fail(error, ENXIO,
+				   "the %s engine needs a whole NVMe namespace%s, and %s is a partition under the %s driver. Use the %s engine, or name a /dev/ngXnY.",
+				   name, ns->info.engine == NGPOLL_ENGINE_BATCH ? " or ngpoll" : "",
+				   where->block_node, where->driver,
+				   strcmp(where->driver, "ngpoll") ? "uring" : "batch or the uring");
 	if (*where->block_node)
 		return ngpoll_fail(error, ENXIO,
 				   "the %s engine needs a whole NVMe namespace, and %s is not one. Use the uring engine, or name a /dev/ngXnY.",
@@ -62,7 +70,7 @@ static const char *why_no_polling(const struct ngpoll_location *where)
 		if (ngpoll_sysfs_number(where->ctrl_dir, "poll_queues", 0))
 			return NULL;
 		if (ngpoll_sysfs_number(where->ctrl_dir, "queue_count", 0) <= 2 &&
-		    ngpoll_sysfs_number("/sys/module/ngpoll/parameters", "poll_queues", 0))
+		    ngpoll_sysfs_number(NGPOLL_PARAMETERS, "poll_queues", 0))
 			return "the drive's only I/O queue is the one for interrupts.";
 		return "the drive has no polled queue. Load ngpoll with poll_queues=1 or more.";
 	}
@@ -131,4 +139,61 @@ int ngpoll_open_generic(struct ngpoll_ns *ns, struct ngpoll_error *error)
 	if (!strcmp(where->driver, "ngpoll"))
 		ns->info.capabilities = NGPOLL_CAN_DEDICATE;
 	return ngpoll_read_geometry(ns, command_set_of(where), error);
+}
+
+static int fail_partition(const struct ngpoll_ns *ns, int code, struct ngpoll_error *error)
+{
+	const char *node = ns->info.path;
+
+	switch (code) {
+	case EBUSY:
+		return ngpoll_fail_in_use(error, node);
+	case EROFS:
+		return ngpoll_fail_protected(error, node);
+	case EPERM:
+		return ngpoll_fail(error, code,
+				   "a batch ring on %s needs root, or membership of the group that ngpoll's parameter partition_group names, which is %lld. Have root write one of your group IDs to " NGPOLL_PARAMETERS "/partition_group, or use the uring engine.",
+				   node,
+				   ngpoll_sysfs_number(NGPOLL_PARAMETERS, "partition_group", -1));
+	case EOPNOTSUPP:
+		return ngpoll_fail(error, code,
+				   "%s has protection information, whose tags a batch ring cannot move to a partition. Use the uring engine.",
+				   node);
+	case ENOTTY:
+		return ngpoll_fail_old_driver(error, code);
+	default:
+		return ngpoll_fail_open(error, code, node);
+	}
+}
+
+/* For a partition of one of ngpoll's disks. */
+int ngpoll_open_partition(struct ngpoll_ns *ns, struct ngpoll_error *error)
+{
+	struct ngpoll_partition_open request = {
+		.key = ns->key,
+		.flags = ns->flags & NGPOLL_OPEN_SHARED ? NGPOLL_PARTITION_SHARED : 0,
+	};
+	const struct ngpoll_location *where = &ns->where;
+	struct ngpoll_info *info = &ns->info;
+	int node, ret = open_node(ns, where->block_node, 0, error);
+
+	if (ret)
+		return ret;
+	node = ns->fd;
+	ns->fd = ioctl(node, NGPOLL_IOCTL_OPEN_PARTITION, &request);
+	ret = ns->fd < 0 ? fail_partition(ns, errno, error) : 0;
+	close(node);
+	if (ret)
+		return ret;
+	ns->confined = true;
+	info->max_transfer = ngpoll_sysfs_number(where->ctrl_dir, "max_transfer_bytes", 0);
+	info->nsid = ioctl(ns->fd, NVME_IOCTL_ID);
+	info->capabilities = NGPOLL_CAN_DEDICATE;
+	ret = ngpoll_read_geometry(ns, NGPOLL_SET_NVM, error);
+	if (ret)
+		return ret;
+	info->capabilities &= ~(NGPOLL_CAN_VERIFY | NGPOLL_CAN_COPY);
+	info->blocks = ngpoll_sysfs_number(where->partition_dir, "size", 0) * SECTOR_SIZE /
+		       info->block_size;
+	return 0;
 }

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Queues: the checks and the accounting that are the same for every engine. */
+/* Queues: making and destroying them, and the accounting that is the same for every engine. */
 #include <nvme/types.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "engine.h"
+#include "private.h"
 
 #define KNOWN_FLAGS		(2 * NGPOLL_QUEUE_DEDICATED - 1)
 
@@ -22,10 +23,10 @@ static int check_options(const struct ngpoll_queue_options *options, unsigned in
 	if (!options->depth || options->depth > NGPOLL_MAX_DEPTH)
 		return ngpoll_fail(error, EINVAL, "the depth must be from 1 to %d, not %u.",
 				   NGPOLL_MAX_DEPTH, options->depth);
-	if (!options->max_io_bytes || options->max_io_bytes > options->buffer_bytes)
+	if (!options->max_io_bytes || options->max_io_bytes > NGPOLL_MAX_BUFFER_BYTES)
 		return ngpoll_fail(error, EINVAL,
-				   "max_io_bytes is %u; it must be from 1 to the buffer's size.",
-				   options->max_io_bytes);
+				   "max_io_bytes is %u; it must be from 1 byte to %s.",
+				   options->max_io_bytes, SIZE(NGPOLL_MAX_BUFFER_BYTES));
 	if (options->buffer_bytes > NGPOLL_MAX_BUFFER_BYTES)
 		return ngpoll_fail(error, EINVAL,
 				   "%s of buffers is over a queue's limit of %s. Lower the depth or the I/O size.",
@@ -114,10 +115,16 @@ static int set_up(struct ngpoll_queue *q, struct ngpoll_ns *const *namespaces, u
 	return ret;
 }
 
+static void unmap(void *buffer, size_t bytes)
+{
+	if (bytes)
+		munmap(buffer, bytes);
+}
+
 static void free_queue(struct ngpoll_queue *q)
 {
-	if (q->buffer)
-		munmap(q->buffer, q->mapped_bytes);
+	if (q->event_fd >= 0)
+		close(q->event_fd);
 	free(q->namespaces);
 	free(q->targets);
 	free(q);
@@ -136,7 +143,11 @@ int ngpoll_queue_create(struct ngpoll_ns *const *namespaces, unsigned int count,
 	if (!q)
 		return ngpoll_fail_memory(error);
 	q->engine = namespaces[0]->engine;
+	q->prepare = q->engine->prepare;
 	q->flags = options->flags | q->engine->implied_flags;
+	if (!options->buffer_bytes)
+		q->flags &= ~NGPOLL_QUEUE_REGISTER_BUFFER;
+	q->event_fd = -1;
 	q->depth = options->depth;
 	q->max_io_bytes = options->max_io_bytes;
 	q->buffer_bytes = options->buffer_bytes;
@@ -144,6 +155,7 @@ int ngpoll_queue_create(struct ngpoll_ns *const *namespaces, unsigned int count,
 	ret = set_up(q, namespaces, count);
 	if (ret) {
 		ngpoll_fail(error, -ret, "%s", q->error.text);
+		unmap(q->buffer, q->mapped_bytes);
 		free_queue(q);
 		return ret;
 	}
@@ -151,16 +163,25 @@ int ngpoll_queue_create(struct ngpoll_ns *const *namespaces, unsigned int count,
 	return 0;
 }
 
-void ngpoll_queue_destroy(struct ngpoll_queue *q)
+size_t ngpoll_queue_dismantle(struct ngpoll_queue *q)
 {
 	struct ngpoll_completion ignored[64];
+	size_t bytes = q->mapped_bytes;
 
-	if (!q)
-		return;
 	while (ngpoll_reap(q, ignored, 1, ARRAY_SIZE(ignored)) > 0)
 		;
+	ngpoll_detach(q);
 	q->engine->destroy(q);
 	free_queue(q);
+	return bytes;
+}
+
+void ngpoll_queue_destroy(struct ngpoll_queue *q)
+{
+	void *buffer = q ? q->buffer : NULL;
+
+	if (q)
+		unmap(buffer, ngpoll_queue_dismantle(q));
 }
 
 void *ngpoll_queue_buffer(const struct ngpoll_queue *q)
@@ -173,73 +194,9 @@ const char *ngpoll_queue_error(const struct ngpoll_queue *q)
 	return q->error.text;
 }
 
-int ngpoll_check_target(struct ngpoll_queue *q, unsigned int target)
+unsigned int ngpoll_queue_outstanding(const struct ngpoll_queue *q)
 {
-	if (target < q->nr_targets)
-		return 0;
-	return ngpoll_fail(&q->error, EINVAL, "the queue has namespaces 0 to %u, and no %u.",
-			   q->nr_targets - 1, target);
-}
-
-int ngpoll_check_room(struct ngpoll_queue *q, unsigned int target)
-{
-	if (q->outstanding < q->depth)
-		return ngpoll_check_target(q, target);
-	return ngpoll_fail(&q->error, EBUSY, "the queue holds its %u I/Os. Reap some first.",
-			   q->depth);
-}
-
-int ngpoll_check_place(struct ngpoll_queue *q, const void *memory, size_t bytes)
-{
-	size_t offset = (uintptr_t)memory - (uintptr_t)q->buffer;
-
-	if (offset % 4)
-		return ngpoll_fail(&q->error, EINVAL,
-				   "a buffer must start at a multiple of 4 bytes, and %p does not.",
-				   memory);
-	if (offset > q->buffer_bytes || bytes > q->buffer_bytes - offset)
-		return ngpoll_fail(&q->error, EFAULT,
-				   "%s at %p are not all inside ngpoll_queue_buffer(). Use that memory.",
-				   SIZE(bytes), memory);
-	return 0;
-}
-
-int ngpoll_fail_read_only(struct ngpoll_error *error, const struct ngpoll_ns *ns)
-{
-	return ngpoll_fail(error, EBADF,
-			   "%s is open for reading only. Open it with NGPOLL_OPEN_WRITE.",
-			   ns->info.path);
-}
-
-/* Say which of checked_target()'s rules @io broke. */
-static __cold noinline int explain_refusal(struct ngpoll_queue *q, const struct ngpoll_io *io)
-{
-	int ret = ngpoll_check_room(q, io->ns);
-	const struct target *target;
-
-	if (ret)
-		return ret;
-	if (io->op != NGPOLL_OP_READ && io->op != NGPOLL_OP_WRITE)
-		return ngpoll_fail(&q->error, EINVAL, "operation %u is neither a read nor a write.",
-				   io->op);
-	if (io->op == NGPOLL_OP_WRITE && !(q->namespaces[io->ns]->flags & NGPOLL_OPEN_WRITE))
-		return ngpoll_fail_read_only(&q->error, q->namespaces[io->ns]);
-	target = &q->targets[io->ns];
-	if (!io->blocks || io->blocks > target->max_blocks[0])
-		return ngpoll_fail(&q->error, EINVAL,
-				   "an I/O on this queue has 1 to %u blocks, not %u. See max_io_bytes.",
-				   target->max_blocks[0], io->blocks);
-	return ngpoll_check_place(q, io->buffer, io_bytes(target, io));
-}
-
-int ngpoll_prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios, unsigned int count)
-{
-	unsigned int taken = q->engine->prepare(q, ios, MIN(count, q->depth - q->outstanding));
-
-	q->outstanding += taken;
-	if (unlikely(!taken && count))
-		return explain_refusal(q, ios);
-	return taken;
+	return q->outstanding;
 }
 
 int ngpoll_submit(struct ngpoll_queue *q)

@@ -11,10 +11,8 @@
 int ngpoll_admin_by_ioctl(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, uint64_t *result)
 {
 	struct nvme_passthru_cmd64 call = PASSTHRU_FIELDS(cmd, cmd->nsid);
-	int status;
+	int status = ioctl(ns->fd, NVME_IOCTL_ADMIN64_CMD, &call);
 
-	call.timeout_ms = cmd->timeout_ms;
-	status = ioctl(ns->fd, NVME_IOCTL_ADMIN64_CMD, &call);
 	*result = call.result;
 	return status < 0 ? -errno : status;
 }

@@ -18,19 +18,29 @@ static int create(struct ngpoll_queue *q)
 	return ngpoll_ring_create(q, 0);
 }
 
+static void stage_nop(struct io_uring *ring, uint64_t user_data)
+{
+	struct io_uring_sqe *sqe = ring_sqe(ring, 0, false);
+
+	io_uring_prep_nop(sqe);
+	io_uring_sqe_set_data64(sqe, user_data);
+	ring->sq.sqe_tail++;
+}
+
 static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios, unsigned int count)
 {
 	struct io_uring *ring = &to_ring(q)->ring;
 	unsigned int i;
 
-	for (i = 0; i < count && checked_target(q, &ios[i]); i++) {
-		struct io_uring_sqe *sqe = ring_sqe(ring, i, false);
-
-		io_uring_prep_nop(sqe);
-		io_uring_sqe_set_data64(sqe, ios[i].user_data);
-	}
-	ring->sq.sqe_tail += i;
+	for (i = 0; i < count && checked_target(q, &ios[i]); i++)
+		stage_nop(ring, ios[i].user_data);
 	return i;
+}
+
+static int stage(struct ngpoll_queue *q, const struct request *request)
+{
+	stage_nop(&to_ring(q)->ring, request->user_data);
+	return 0;
 }
 
 static struct ngpoll_completion convert(__maybe_unused struct ngpoll_queue *q,
@@ -53,6 +63,8 @@ const struct engine ngpoll_nop_engine = {
 	.create = create,
 	.destroy = ngpoll_ring_destroy,
 	.prepare = prepare,
+	.stage = stage,
 	.submit = ngpoll_ring_submit,
 	.reap = reap,
+	.descriptor = ngpoll_ring_descriptor,
 };

@@ -1,13 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 /* pread() and pwrite(): submitting runs the I/Os one after the other. */
+#include <nvme/types.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "engine.h"
 
 struct pending {
-	struct ngpoll_io io;
-	int status;
+	uint64_t user_data;
+	struct iovec data;
+	const struct iovec *vectors;	/* in place of @data, if not NULL */
+	unsigned int nr_vectors;
+	int64_t offset;
+	int fd, rw_flags, status;
+	uint8_t opcode;
 };
 
 /* The counters only grow; an I/O's place in the table is its number modulo the depth. */
@@ -35,33 +41,69 @@ static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios,
 	struct psync_queue *pq = (void *)q;
 	unsigned int i;
 
-	for (i = 0; i < count && checked_target(q, &ios[i]); i++)
-		pq->table[pq->prepared++ % q->depth].io = ios[i];
+	for (i = 0; i < count; i++) {
+		const struct ngpoll_io *io = &ios[i];
+		const struct target *target = checked_target(q, io);
+
+		if (!target)
+			break;
+		pq->table[pq->prepared++ % q->depth] = (struct pending) {
+			.user_data = io->user_data,
+			.data = { io->buffer, io_bytes(target, io) },
+			.offset = io_offset(target, io->lba),
+			.fd = target->fd,
+			.opcode = io->op,
+		};
+	}
 	return i;
 }
 
-static int transfer(const struct target *target, const struct ngpoll_io *io)
+static int stage(struct ngpoll_queue *q, const struct request *request)
 {
-	size_t bytes = io_bytes(target, io);
-	off_t offset = io_offset(target, io);
-	ssize_t ret;
+	struct psync_queue *pq = (void *)q;
 
-	if (io->op == NGPOLL_OP_READ)
-		ret = TEMP_FAILURE_RETRY(pread(target->fd, io->buffer, bytes, offset));
-	else
-		ret = TEMP_FAILURE_RETRY(pwrite(target->fd, io->buffer, bytes, offset));
-	return transfer_status(ret < 0 ? -errno : ret, bytes);
+	pq->table[pq->prepared++ % q->depth] = (struct pending) {
+		.user_data = request->user_data,
+		.data = { request->cmd->data, request->cmd->data_bytes },
+		.vectors = request->vectors,
+		.nr_vectors = request->nr_vectors,
+		.offset = request_offset(request),
+		.fd = request->target->fd,
+		.rw_flags = request_rw_flags(request),
+		.opcode = request->cmd->opcode,
+	};
+	return 0;
+}
+
+static ssize_t call(const struct pending *io)
+{
+	bool reads = io->opcode == nvme_cmd_read;
+
+	if (io->opcode == nvme_cmd_flush)
+		return fdatasync(io->fd);
+	if (io->vectors || io->rw_flags)
+		return (reads ? preadv2 : pwritev2)(io->fd, io->vectors ?: &io->data,
+						    io->nr_vectors ?: 1, io->offset, io->rw_flags);
+	return reads ? pread(io->fd, io->data.iov_base, io->data.iov_len, io->offset) :
+		       pwrite(io->fd, io->data.iov_base, io->data.iov_len, io->offset);
+}
+
+static void run(struct psync_queue *pq)
+{
+	while (pq->run < pq->prepared) {
+		struct pending *pending = &pq->table[pq->run++ % pq->q.depth];
+		ssize_t ret = TEMP_FAILURE_RETRY(call(pending));
+
+		pending->status = transfer_status(ret < 0 ? -errno : ret, pending->data.iov_len);
+	}
 }
 
 static int submit(struct ngpoll_queue *q)
 {
 	struct psync_queue *pq = (void *)q;
 
-	while (pq->run < pq->prepared) {
-		struct pending *pending = &pq->table[pq->run++ % q->depth];
-
-		pending->status = transfer(&q->targets[pending->io.ns], &pending->io);
-	}
+	run(pq);
+	ngpoll_event_set(q, pq->reaped < pq->run);
 	return 0;
 }
 
@@ -71,16 +113,26 @@ static int reap(struct ngpoll_queue *q, struct ngpoll_completion *out,
 	struct psync_queue *pq = (void *)q;
 	unsigned int i;
 
-	submit(q);
+	run(pq);
 	for (i = 0; i < max; i++) {
 		const struct pending *pending = &pq->table[pq->reaped++ % q->depth];
 
 		out[i] = (struct ngpoll_completion) {
-			.user_data = pending->io.user_data,
+			.user_data = pending->user_data,
 			.status = pending->status,
 		};
 	}
+	ngpoll_event_set(q, pq->reaped < pq->run);
 	return max;
+}
+
+static int descriptor(struct ngpoll_queue *q)
+{
+	struct psync_queue *pq = (void *)q;
+	int ret = q->event_fd < 0 ? ngpoll_event_create(q) : 0;
+
+	ngpoll_event_set(q, pq->reaped < pq->run);
+	return ret ?: q->event_fd;
 }
 
 const struct engine ngpoll_psync_engine = {
@@ -91,7 +143,9 @@ const struct engine ngpoll_psync_engine = {
 	.create = create,
 	.destroy = destroy,
 	.prepare = prepare,
+	.stage = stage,
 	.submit = submit,
 	.reap = reap,
+	.descriptor = descriptor,
 	.flush = ngpoll_flush_block,
 };

@@ -78,6 +78,11 @@ void ngpoll_ring_destroy(struct ngpoll_queue *q)
 	io_uring_queue_exit(&rq->ring);
 }
 
+int ngpoll_ring_descriptor(struct ngpoll_queue *q)
+{
+	return to_ring(q)->ring.ring_fd;
+}
+
 static int enter_result(struct ngpoll_queue *q, int ret)
 {
 	if (likely(ret >= 0) || ret == -EINTR || ret == -EAGAIN)

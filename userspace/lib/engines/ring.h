@@ -22,9 +22,17 @@ static inline struct ring_queue *to_ring(struct ngpoll_queue *q)
 /* With registered files, this turns each target's fd into its index. */
 int ngpoll_ring_create(struct ngpoll_queue *q, unsigned int setup_flags);
 void ngpoll_ring_destroy(struct ngpoll_queue *q);
+int ngpoll_ring_descriptor(struct ngpoll_queue *q);
 int ngpoll_ring_submit(struct ngpoll_queue *q);
 /* Submit, and look for @min completions. It may return with fewer. */
 int ngpoll_ring_enter(struct ngpoll_queue *q, unsigned int min);
+
+/* Only the queue's own buffer is registered with the io_uring. */
+static inline bool uses_fixed_buffer(const struct ngpoll_queue *q, const struct ngpoll_cmd *cmd)
+{
+	return q->flags & NGPOLL_QUEUE_REGISTER_BUFFER && cmd->data_bytes &&
+	       in_own_buffer(q, cmd->data, cmd->data_bytes);
+}
 
 /*
  * The ring is as deep as the queue, so there is always room, and nothing to

@@ -66,15 +66,13 @@ static int create(struct ngpoll_queue *q)
 
 		sqe->opcode = IORING_OP_URING_CMD;
 		sqe->flags = rq->sqe_flags;
-		sqe->cmd_op = NVME_URING_CMD_IO;
-		if (q->flags & NGPOLL_QUEUE_REGISTER_BUFFER)
-			sqe->uring_cmd_flags = IORING_URING_CMD_FIXED;
 	}
 	return 0;
 }
 
 static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios, unsigned int count)
 {
+	uint32_t fixed = q->flags & NGPOLL_QUEUE_REGISTER_BUFFER ? IORING_URING_CMD_FIXED : 0;
 	struct io_uring *ring = &to_ring(q)->ring;
 	unsigned int i;
 
@@ -88,6 +86,8 @@ static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios,
 			break;
 		sqe->fd = target->fd;
 		sqe->user_data = io->user_data;
+		sqe->cmd_op = NVME_URING_CMD_IO;
+		sqe->uring_cmd_flags = fixed;
 		*cmd = (struct nvme_uring_cmd) {
 			.opcode = io->op,
 			.nsid = target->nsid,
@@ -108,17 +108,23 @@ static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios,
 	return i;
 }
 
-static void prepare_cmd(struct ngpoll_queue *q, const struct target *target,
-			const struct ngpoll_cmd *cmd, uint64_t user_data)
+static int stage(struct ngpoll_queue *q, const struct request *request)
 {
 	struct io_uring *ring = &to_ring(q)->ring;
 	struct io_uring_sqe *sqe = ring_sqe(ring, 0, true);
 	struct nvme_uring_cmd *passthru = (void *)sqe->cmd;
 
-	sqe->fd = target->fd;
-	sqe->user_data = user_data;
-	*passthru = (struct nvme_uring_cmd) PASSTHRU_FIELDS(cmd, target->nsid);
+	sqe->fd = request->target->fd;
+	sqe->user_data = request->user_data;
+	sqe->cmd_op = request->nr_vectors ? NVME_URING_CMD_IO_VEC : NVME_URING_CMD_IO;
+	sqe->uring_cmd_flags = uses_fixed_buffer(q, request->cmd) ? IORING_URING_CMD_FIXED : 0;
+	*passthru = (struct nvme_uring_cmd) PASSTHRU_FIELDS(request->cmd, request->target->nsid);
+	if (request->nr_vectors) {
+		passthru->addr = (uintptr_t)request->vectors;
+		passthru->data_len = request->nr_vectors;
+	}
 	ring->sq.sqe_tail++;
+	return 0;
 }
 
 static struct ngpoll_completion convert(__maybe_unused struct ngpoll_queue *q,
@@ -142,8 +148,9 @@ const struct engine ngpoll_uring_cmd_engine = {
 	.create = create,
 	.destroy = destroy,
 	.prepare = prepare,
+	.stage = stage,
 	.submit = ngpoll_ring_submit,
 	.reap = reap,
-	.prepare_cmd = prepare_cmd,
+	.descriptor = ngpoll_ring_descriptor,
 	.admin = ngpoll_admin_by_ioctl,
 };

@@ -3,7 +3,7 @@
  * libngpoll: one batch interface to an NVMe namespace, over several engines.
  *
  * The library starts no thread, keeps no global state and prints nothing.
- * A namespace may be shared between threads; a queue belongs to the thread that
+ * Threads may share a namespace and a pool; a queue belongs to the thread that
  * created it. Calls return a negative errno on failure, and describe the cause
  * and the remedy in a struct ngpoll_error, which may be NULL.
  */
@@ -13,6 +13,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/uio.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -22,9 +23,12 @@ extern "C" {
 #define NGPOLL_MAX_DEPTH	32768
 #define NGPOLL_MAX_NAMESPACES	1024	/* on one queue */
 #define NGPOLL_MAX_BUFFER_BYTES	(1UL << 30)
+#define NGPOLL_MAX_POOL_GIB	254	/* each region counts in whole GiB, rounded up */
+#define NGPOLL_MAX_VECTORS	128
 
 struct io_uring_sqe;
 struct ngpoll_ns;
+struct ngpoll_pool;
 struct ngpoll_queue;
 
 struct ngpoll_error {
@@ -106,7 +110,7 @@ struct ngpoll_info {
  * nvme0, a PCI address or a serial number. A controller with several namespaces
  * needs "/NSID" after its address. NGPOLL_ENGINE_AUTO chooses vfio for a drive
  * on vfio-pci, uring for a block node or a file, and uring_cmd otherwise; a
- * named engine never falls back.
+ * named engine never falls back. On a partition, blocks count from its start.
  */
 int ngpoll_open(const char *drive, enum ngpoll_engine engine, unsigned int flags,
 		struct ngpoll_ns **ns, struct ngpoll_error *error);
@@ -119,7 +123,13 @@ int ngpoll_open_keyed(const char *drive, enum ngpoll_engine engine, unsigned int
 		      unsigned int key, struct ngpoll_ns **ns, struct ngpoll_error *error);
 /* Its queues must have been destroyed. */
 void ngpoll_close(struct ngpoll_ns *ns);
+#ifdef __cplusplus
+/* A function of the structure's name would hide the type. */
+const struct ngpoll_info *ngpoll_info_of(const struct ngpoll_ns *ns) __asm__("ngpoll_info");
+#define ngpoll_info(ns)	ngpoll_info_of(ns)
+#else
 const struct ngpoll_info *ngpoll_info(const struct ngpoll_ns *ns);
+#endif
 
 /* Flags for a queue. An engine ignores those that it has no use for. */
 #define NGPOLL_QUEUE_POLLED		(1U << 0)	/* refused if info.no_polling is set */
@@ -140,7 +150,7 @@ struct ngpoll_queue_options {
 	uint32_t flags;
 	uint32_t depth;		/* the most I/Os that are prepared or in flight */
 	uint32_t max_io_bytes;	/* without metadata */
-	uint64_t buffer_bytes;
+	uint64_t buffer_bytes;	/* of ngpoll_queue_buffer(); may be 0 */
 };
 
 /* One queue serves @count namespaces, all opened with the same engine. */
@@ -149,23 +159,64 @@ int ngpoll_queue_create(struct ngpoll_ns *const *namespaces, unsigned int count,
 			struct ngpoll_error *error);
 /* Sends what is prepared and waits for all of it, so the buffer is safe to go. */
 void ngpoll_queue_destroy(struct ngpoll_queue *queue);
-/* The page-aligned memory in which all of the queue's I/O takes place. */
+/* The queue's own memory for I/O. It is page-aligned. */
 void *ngpoll_queue_buffer(const struct ngpoll_queue *queue);
 /* Why the queue's last failed call failed. */
 const char *ngpoll_queue_error(const struct ngpoll_queue *queue);
+/* How many I/Os have been prepared and not yet reaped. */
+unsigned int ngpoll_queue_outstanding(const struct ngpoll_queue *queue);
+/*
+ * A descriptor for poll(), or for epoll without EPOLLET. It is readable whenever a reap would find
+ * a completion, and now and then when it would not. The queue owns it. Ask before the first I/O.
+ * Returns -EOPNOTSUPP for a polled queue.
+ */
+int ngpoll_queue_fd(struct ngpoll_queue *queue);
+
+/*
+ * A pool is a set of regions of the caller's memory, for I/O on any of the queues that are attached
+ * to it. The batch and vfio engines need that. The others take any address, and ignore the pool.
+ */
+int ngpoll_pool_create(struct ngpoll_pool **pool, struct ngpoll_error *error);
+/* Its queues must have been destroyed. */
+void ngpoll_pool_destroy(struct ngpoll_pool *pool);
+/*
+ * Any thread may call these two, while the queues work. The memory must be writable, and stay
+ * mapped until it is unregistered. It is pinned once, for as long as the pool has a queue.
+ */
+int ngpoll_register(struct ngpoll_pool *pool, void *memory, size_t bytes,
+		    struct ngpoll_error *error);
+/* @memory is where a region starts. Every I/O in that region must have been reaped. */
+int ngpoll_unregister(struct ngpoll_pool *pool, void *memory, struct ngpoll_error *error);
+/* A queue has at most one pool, until it is destroyed. */
+int ngpoll_queue_attach(struct ngpoll_queue *queue, struct ngpoll_pool *pool);
 
 enum ngpoll_op {
 	NGPOLL_OP_WRITE = 1,
 	NGPOLL_OP_READ = 2,
+	NGPOLL_OP_FLUSH = 3,	/* of the writes that have completed; it has no blocks or buffer */
 };
+
+/* OR this into NGPOLL_OP_WRITE, and the write is durable when it completes. */
+#define NGPOLL_FUA	(1U << 8)
 
 struct ngpoll_io {
 	uint64_t user_data;
 	uint64_t lba;
-	void *buffer;		/* inside the queue's buffer, at a multiple of 4 bytes */
+	void *buffer;		/* in the queue's buffer or pool, at a multiple of 4 bytes */
 	uint32_t blocks;
 	uint16_t ns;		/* an index into the queue's namespaces */
 	uint16_t op;
+};
+
+/* The vectors hold exactly the blocks. Each starts and ends at a multiple of 4 bytes. */
+struct ngpoll_vectored_io {
+	uint64_t user_data;
+	uint64_t lba;
+	const struct iovec *vectors;	/* must stay as they are until the I/O is reaped */
+	uint32_t blocks;
+	uint16_t ns;
+	uint16_t op;
+	uint32_t count;			/* 1 to NGPOLL_MAX_VECTORS */
 };
 
 struct ngpoll_completion {
@@ -181,6 +232,9 @@ struct ngpoll_completion {
  * negative errno: -EBUSY for a full queue.
  */
 int ngpoll_prepare(struct ngpoll_queue *queue, const struct ngpoll_io *ios, unsigned int count);
+/* The same for reads and writes with vectors. When vectors pile up, it may send staged I/Os. */
+int ngpoll_prepare_vectored(struct ngpoll_queue *queue, const struct ngpoll_vectored_io *ios,
+			    unsigned int count);
 /* Send the staged I/Os. Returns 0 or a negative errno. */
 int ngpoll_submit(struct ngpoll_queue *queue);
 /*
@@ -190,6 +244,12 @@ int ngpoll_submit(struct ngpoll_queue *queue);
  */
 int ngpoll_reap(struct ngpoll_queue *queue, struct ngpoll_completion *completions,
 		unsigned int min, unsigned int max);
+/*
+ * The same, but the wait also ends after @timeout_ns, unless that is negative, and when a signal
+ * handler runs. It then returns what it has stored so far, or -EINTR for a signal and nothing.
+ */
+int ngpoll_reap_within(struct ngpoll_queue *queue, struct ngpoll_completion *completions,
+		       unsigned int min, unsigned int max, int64_t timeout_ns);
 
 /*
  * Make all completed writes durable, and drop them from the page cache. The
@@ -228,12 +288,12 @@ struct ngpoll_cmd {
 	uint32_t metadata_bytes;
 	void *data;
 	void *metadata;
-	uint32_t timeout_ms;	/* for an admin command; 0 is the default */
+	uint32_t timeout_ms;	/* for an admin command, or on uring_cmd; 0 is the default */
 	const char *invalid;	/* what a helper found wrong; the command is then refused */
 };
 
 /*
- * Stage an I/O command. Its buffers lie in the queue's, at multiples of 4 bytes, and
+ * Stage an I/O command. Its buffers lie where those of a struct ngpoll_io may, and
  * are no larger than max_io_bytes allows. Without NGPOLL_OPEN_WRITE, only commands
  * that are known to change nothing are taken. Returns 0 or a negative errno.
  */

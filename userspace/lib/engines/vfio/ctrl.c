@@ -16,6 +16,7 @@
 #define POLL_INTERVAL_US	100
 /* What one page of PRP entries describes. */
 #define MAX_TRANSFER_SHIFT	21
+#define SGL_SUPPORT		3
 
 #define CC_ENABLE		NVME_SET(1, CC_EN)
 #define CC_SHUTDOWN		NVME_SET(NVME_CC_SHN_NORMAL, CC_SHN)
@@ -407,6 +408,7 @@ static int describe_controller(struct ngpoll_ns *ns, struct ngpoll_error *error)
 	ngpoll_copy_text(ns->firmware, sizeof(ns->firmware), id.fr, sizeof(id.fr));
 	ns->info.max_transfer = 1U << MIN(id.mdts ? id.mdts + 12 : INT_MAX, MAX_TRANSFER_SHIFT);
 	ns->info.capabilities = NGPOLL_CAN_DEDICATE;
+	ns->vfio->has_sgl = le32toh(id.sgls) & SGL_SUPPORT && !ngpoll_has_quirk(ns->vfio, NO_SGL);
 	return 0;
 }
 

@@ -18,6 +18,7 @@ struct vfio_ctrl {
 	unsigned long quirks;
 	uint64_t cap;
 	uint32_t cc;
+	bool has_sgl;
 	char *doorbells;
 	size_t doorbell_bytes;
 	int death;		/* an errno, read without the lock; then memory is out of reach */

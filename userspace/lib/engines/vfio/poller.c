@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "ctrl.h"
-#include "engine.h"
+#include "poller.h"
 
 /* A long completion ring makes its doorbell rare. */
 #define CQ_ENTRIES		1024
@@ -13,53 +12,6 @@
 /* Reading the clock costs more than a poll does. */
 #define POLLS_PER_CLOCK_READ	4096
 #define SUSPICIOUS_SILENCE_NS	(NSEC_PER_SEC / 10)
-
-struct qpair {
-	/* Every command uses these. */
-	struct hw_sqe *sq_next, *sq_end;
-	const struct hw_cqe *cq_next, *cq_end;
-	uint64_t iova_offset;		/* added to a pointer into the queue's memory */
-	uint64_t head;			/* an entry's first word, without opcode and ID */
-	uint32_t phase;
-
-	/* Every batch uses these. */
-	unsigned int in_flight;		/* announced and not yet reaped */
-	unsigned int unacknowledged;
-	struct hw_sqe *sq, *sq_announced;
-	const struct hw_cqe *cq;
-	uint32_t *sq_doorbell, *cq_doorbell;
-	uint64_t empty_polls;
-	uint64_t silent_since;
-
-	/* The rest is cold. */
-	struct vfio_ctrl *ctrl;
-	struct vfio_rings rings;
-	uint64_t iova;
-	unsigned int id;
-} __aligned(64);
-
-/* One for each command ID. The drives of a queue share the IDs. */
-struct tracker {
-	uint64_t user_data;
-	/* The queue pair that has the command or, while the ID is free, the next free tracker. */
-	void *link;
-};
-
-struct poller {
-	struct ngpoll_queue q;
-	struct tracker *trackers;
-	struct tracker *free;
-	struct qpair *qpairs, *qpairs_end;
-	struct qpair *reap_first;
-	char *prp_lists;
-	size_t prp_list_bytes;
-	bool has_metadata;
-};
-
-static struct poller *to_poller(struct ngpoll_queue *q)
-{
-	return (struct poller *)q;
-}
 
 static noinline uint64_t fill_prp_list(struct poller *p, const struct qpair *qp,
 				       const struct tracker *tracker, uint64_t second, uint64_t end)
@@ -156,26 +108,32 @@ static unsigned int prepare(struct ngpoll_queue *q, const struct ngpoll_io *ios,
 				    write_commands(p, ios, count, false, false);
 }
 
-static void prepare_cmd(struct ngpoll_queue *q, const struct target *target,
-			const struct ngpoll_cmd *cmd, uint64_t user_data)
+static int stage(struct ngpoll_queue *q, const struct request *request)
 {
-	struct hw_sqe sqe = hw_sqe_of(cmd, target->nsid);
-	struct qpair *qp = target->channel;
+	const struct ngpoll_cmd *cmd = request->cmd;
+	struct hw_sqe sqe = hw_sqe_of(cmd, request->target->nsid);
+	struct qpair *qp = request->target->channel;
 	struct poller *p = to_poller(q);
 	struct tracker *tracker = p->free;
 
-	p->free = tracker->link;
-	tracker->link = qp;
-	tracker->user_data = user_data;
-	sqe.head |= id_field(p, tracker);
-	if (cmd->data_bytes) {
-		sqe.prp1 = (uintptr_t)cmd->data + qp->iova_offset;
+	if (request->nr_vectors) {
+		int ret = ngpoll_vfio_describe(q, request, tracker - p->trackers, &sqe);
+
+		if (ret)
+			return ret;
+	} else if (cmd->data_bytes) {
+		sqe.prp1 = ngpoll_vfio_address(q, qp, cmd->data, cmd->data_bytes);
 		sqe.prp2 = second_prp(p, qp, tracker, sqe.prp1, sqe.prp1 + cmd->data_bytes);
 	}
 	if (cmd->metadata_bytes)
-		sqe.metadata = (uintptr_t)cmd->metadata + qp->iova_offset;
+		sqe.metadata = ngpoll_vfio_address(q, qp, cmd->metadata, cmd->metadata_bytes);
+	p->free = tracker->link;
+	tracker->link = qp;
+	tracker->user_data = request->user_data;
+	sqe.head |= id_field(p, tracker);
 	hw_write_sqe(qp->sq_next, sqe);
 	qp->sq_next = entry_after(qp, qp->sq_next);
+	return 0;
 }
 
 static __always_inline void announce(struct qpair *qp)
@@ -369,6 +327,9 @@ static int create_qpair(struct ngpoll_queue *q, unsigned int target, char **memo
 	int ret;
 
 	qp->ctrl = q->namespaces[target]->vfio;
+	qp->region_iovas = calloc(NR_HANDLES, sizeof(*qp->region_iovas));
+	if (!qp->region_iovas)
+		return ngpoll_fail_memory(&q->error);
 	iova = ngpoll_vfio_reserve(&qp->ctrl->dev, q->mapped_bytes);
 	ret = ngpoll_vfio_map(&qp->ctrl->dev, q->buffer, q->mapped_bytes, iova, &q->error);
 	if (ret)
@@ -438,7 +399,9 @@ static void destroy(struct ngpoll_queue *q)
 			ngpoll_vfio_delete_queue(qp->ctrl, qp->id);
 		if (qp->iova)
 			ngpoll_vfio_unmap(&qp->ctrl->dev, qp->iova, q->mapped_bytes);
+		free(qp->region_iovas);
 	}
+	ngpoll_vfio_free_lists(q);
 	free(p->qpairs);
 	free(p->trackers);
 }
@@ -452,9 +415,11 @@ const struct engine ngpoll_vfio_engine = {
 	.dma_bytes = dma_bytes,
 	.create = create,
 	.destroy = destroy,
+	.add_region = ngpoll_vfio_add_region,
+	.remove_region = ngpoll_vfio_remove_region,
 	.prepare = prepare,
+	.stage = stage,
 	.submit = submit,
 	.reap = reap,
-	.prepare_cmd = prepare_cmd,
 	.admin = ngpoll_vfio_admin,
 };

@@ -5,6 +5,7 @@ from . import commands
 from .commands import Command
 from .ffi import Error, StatusError, status_text
 from .namespace import Capability, Engine, Info, Namespace
+from .pool import Pool
 from .queue import Completion, Queue
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Error",
     "Info",
     "Namespace",
+    "Pool",
     "Queue",
     "StatusError",
     "commands",

@@ -14,6 +14,7 @@ from ctypes import (
     c_char_p,
     c_int,
     c_int32,
+    c_int64,
     c_size_t,
     c_uint,
     c_uint8,
@@ -23,9 +24,12 @@ from ctypes import (
     c_void_p,
 )
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import bundle
+
+if TYPE_CHECKING:
+    from collections.abc import Buffer
 
 SONAME = "libngpoll.so.1"
 
@@ -80,6 +84,20 @@ class Io(Structure):
     )
 
 
+class Vector(Structure):
+    _fields_ = (("base", c_void_p), ("len", c_size_t))
+
+
+class VectoredIo(Structure):
+    _fields_ = (
+        *fields(c_uint64, "user_data lba"),
+        ("vectors", POINTER(Vector)),
+        ("blocks", c_uint32),
+        *fields(c_uint16, "ns op"),
+        ("count", c_uint32),
+    )
+
+
 class RawCompletion(Structure):
     _fields_ = (*fields(c_uint64, "user_data result"), ("status", c_int32), ("reserved", c_uint32))
 
@@ -110,13 +128,20 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "admin": (c_int, POINT, POINT, POINT, POINT),
     "status_text": (c_char_p, c_int, POINT, c_size_t),
     "queue_create": (c_int, POINT, c_uint, POINT, POINT, POINT),
-    "queue_destroy": (None, POINT),
     "queue_buffer": (POINT, POINT),
     "queue_error": (c_char_p, POINT),
+    "queue_outstanding": (c_uint, POINT),
+    "queue_fd": (c_int, POINT),
+    "queue_attach": (c_int, POINT, POINT),
+    "pool_create": (c_int, POINT, POINT),
+    "pool_destroy": (None, POINT),
+    "register": (c_int, POINT, POINT, c_size_t, POINT),
+    "unregister": (c_int, POINT, POINT, POINT),
     "prepare": (c_int, POINT, POINT, c_uint),
+    "prepare_vectored": (c_int, POINT, POINT, c_uint),
     "prepare_cmd": (c_int, POINT, c_uint, POINT, c_uint64),
     "submit": (c_int, POINT),
-    "reap": (c_int, POINT, POINT, c_uint, c_uint),
+    "reap_within": (c_int, POINT, POINT, c_uint, c_uint, c_int64),
     "flush": (c_int, POINT),
     "read": (c_int, POINT, c_uint, c_uint64, c_uint32, POINT),
     "write": (c_int, POINT, c_uint, c_uint64, c_uint32, POINT),
@@ -140,6 +165,8 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "kv_delete": (RawCommand, c_char_p, c_size_t),
     "kv_exist": (RawCommand, c_char_p, c_size_t),
     # private.h
+    "queue_dismantle": (c_size_t, POINT),
+    "queue_reaches": (c_bool, POINT, POINT, c_size_t),
     "find_drive": (c_int, c_char_p, POINT, POINT, POINT),
     "parse_value": (c_int, c_int, c_char_p, c_uint64, c_uint64, POINT, POINT),
 }
@@ -184,6 +211,20 @@ def fill(structure: Structure, **values: object) -> Any:
     return structure
 
 
+def source(data: "Buffer") -> memoryview:
+    """Bytes that have an address for the drive to read from, which may take a copy."""
+    view = memoryview(data)
+    return memoryview(bytearray(view)) if view.readonly or not view.c_contiguous else target(view)
+
+
+def target(into: "Buffer") -> memoryview:
+    """The bytes of `into`, for the drive to write. The view outlasts a release of the caller's."""
+    view = memoryview(into)
+    if view.readonly or not view.c_contiguous:
+        raise TypeError("a buffer to read into must be writable and contiguous, as a bytearray is")
+    return view.cast("B") if view.nbytes else memoryview(bytearray())
+
+
 def address_of(memory: memoryview) -> int | None:
     return ctypes.addressof(c_char.from_buffer(memory)) if memory.nbytes else None
 
@@ -191,6 +232,13 @@ def address_of(memory: memoryview) -> int | None:
 def failure(status: int, text: bytes) -> Error:
     message = text.decode(errors="replace")
     return StatusError(status, message) if status > 0 else Error(-status, message)
+
+
+def checked(name: str, *arguments: object) -> None:
+    """For a call whose last argument is a struct ngpoll_error."""
+    error = ErrorText()
+    if status := call(name, *arguments, ctypes.byref(error)):
+        raise failure(status, error.text)
 
 
 def status_text(status: int) -> str:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Self
 from . import ffi
 
 if TYPE_CHECKING:
+    from collections.abc import Buffer
+
     from .commands import Command
 
 OPEN_WRITE, OPEN_BUFFERED, OPEN_SHARED = 1, 2, 4
@@ -73,14 +75,13 @@ class Info:
         values |= {"engine": Engine(raw.engine), "capabilities": Capability(raw.capabilities)}
         return cls(**values)
 
-    def blocks_in(self, memory: memoryview) -> int:
+    def blocks_in(self, *memory: "Buffer") -> int:
         """How many blocks, with their metadata, fill `memory`."""
         stride = self.block_size + self.metadata_size
-        if not stride or memory.nbytes % stride:
-            raise ValueError(
-                f"{memory.nbytes} bytes are not whole blocks of {self.path}, which take {stride}"
-            )
-        return memory.nbytes // stride
+        size = sum(memoryview(part).nbytes for part in memory)
+        if not stride or size % stride:
+            raise ValueError(f"{size} bytes are not whole blocks of {self.path}, which take {stride}")
+        return size // stride
 
 
 class Handle(c_void_p):
@@ -102,11 +103,10 @@ class Namespace:
         name = os.fsencode(drive)
         if b"\0" in name:
             raise ValueError("a drive's name cannot hold a null character")
-        handle, error = Handle(), ffi.ErrorText()
+        handle = Handle()
         flags = OPEN_WRITE * bool(write) | OPEN_BUFFERED * bool(buffered)
         flags |= OPEN_SHARED * bool(shared)
-        if status := ffi.call("open", name, Engine(engine), flags, byref(handle), byref(error)):
-            raise ffi.failure(status, error.text)
+        ffi.checked("open", name, Engine(engine), flags, byref(handle))
         ffi.call_when_unused(handle, "close", handle.value)
         self._handle: Handle | None = handle
         self.info = Info.of(ffi.call("info", handle).contents)
@@ -119,11 +119,8 @@ class Namespace:
 
     def admin(self, command: "Command") -> int:
         """Run an admin command, and return its result."""
-        result, error = c_uint64(), ffi.ErrorText()
-        if status := ffi.call(
-            "admin", self.handle, byref(command.raw), byref(result), byref(error)
-        ):
-            raise ffi.failure(status, error.text)
+        result = c_uint64()
+        ffi.checked("admin", self.handle, byref(command.raw), byref(result))
         return result.value
 
     def close(self) -> None:

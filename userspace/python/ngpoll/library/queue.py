@@ -1,16 +1,34 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A queue and its buffer. Data is always given as a slice of `Queue.buffer`."""
+"""A queue. Data in its buffer or its pool is used in place, and any other buffer is copied."""
 
-from collections.abc import Sequence
-from ctypes import Array, byref, c_char, c_uint64, c_void_p, sizeof
-from typing import Any, NamedTuple, Self
+from __future__ import annotations
+
+import ctypes
+import errno
+import itertools
+import math
+import os
+import time
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from ctypes import byref, c_char, c_size_t, c_uint64, c_void_p, sizeof
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from . import ffi
-from .commands import Command
+from .commands import FROM_DRIVE, Command
 from .namespace import Namespace
+from .pool import Pool
+from .staging import Loan, Staging
+
+if TYPE_CHECKING:
+    from collections.abc import Buffer
 
 POLLED, REGISTER_BUFFER, REGISTER_FILES, HUGE_PAGES, DEDICATED = 1, 2, 4, 64, 128
-WRITE, READ = 1, 2
+WRITE, READ, FLUSH, FUA = 1, 2, 3, 256
+NO_COMPLETION = -(1 << 31)
+# A signal that another thread takes ends no wait, and Python's handler runs only between two.
+LONGEST_WAIT_SECONDS = 0.1
 
 
 class Completion(NamedTuple):
@@ -18,6 +36,24 @@ class Completion(NamedTuple):
     status: int
     """0, a positive NVMe status or a negative errno."""
     result: int
+
+
+def memory_at(address: int | None, size: int) -> memoryview:
+    return memoryview((c_char * size).from_address(address or 0)).cast("B")
+
+
+def unmap(address: int | None, size: c_size_t) -> None:
+    if size:
+        ctypes.CDLL(None).munmap(c_void_p(address), size)
+
+
+def dismantle(
+    handle: c_void_p, mapped: c_size_t, staging: Staging, creator: int, *_kept: object
+) -> None:
+    # A forked child must leave the drive, which it shares, to its parent.
+    if os.getpid() == creator:
+        mapped.value = ffi.call("queue_dismantle", handle)
+        staging.close()
 
 
 class Queue:
@@ -29,12 +65,14 @@ class Queue:
         *,
         depth: int,
         max_io_bytes: int,
-        buffer_bytes: int,
+        buffer_bytes: int = 0,
+        pool: Pool | None = None,
         polled: bool = False,
         dedicated: bool = False,
         huge_pages: bool = False,
     ) -> None:
         handles = [namespace.handle for namespace in namespaces]
+        regions = (pool or Pool()).handle
         options = ffi.fill(
             ffi.QueueOptions(size=sizeof(ffi.QueueOptions)),
             depth=depth,
@@ -43,83 +81,217 @@ class Queue:
         )
         options.flags = REGISTER_BUFFER | REGISTER_FILES | POLLED * bool(polled)
         options.flags |= DEDICATED * bool(dedicated) | HUGE_PAGES * bool(huge_pages)
-        array, error = (c_void_p * len(handles))(*handles), ffi.ErrorText()
-        self._handle = c_void_p()
-        if status := ffi.call(
-            "queue_create", array, len(handles), byref(options), byref(self._handle), byref(error)
-        ):
-            raise ffi.failure(status, error.text)
+        array, self._handle = (c_void_p * len(handles))(*handles), c_void_p()
+        ffi.checked("queue_create", array, len(handles), byref(options), byref(self._handle))
 
-        memory = (c_char * buffer_bytes).from_address(ffi.call("queue_buffer", self._handle))
-        # Every slice of the buffer refers to `memory`, so none can outlive it.
-        ffi.call_when_unused(memory, "queue_destroy", self._handle.value, handles)
-        self._memory: Array[c_char] | None = memory
+        self.depth = depth
         self._infos = [namespace.info for namespace in namespaces]
-        self._completions = (ffi.RawCompletion * depth)()
+        self._largest = max(
+            max_io_bytes + max_io_bytes // (info.block_size or 1) * info.metadata_size
+            for info in self._infos
+        )
+        self._staging = Staging(regions)
+        self._tokens = itertools.count()
+        self._loans: dict[int, Loan] = {}
+        self._ended: dict[int, Completion] = {}
+        self._raw = (ffi.RawCompletion * depth)(*[(0, 0, NO_COMPLETION)] * depth)
 
-    def _open_memory(self) -> Array[c_char]:
-        if self._memory is None:
+        # Every slice of the buffer refers to `memory`, which is unmapped after the last of them.
+        address, mapped = ffi.call("queue_buffer", self._handle), c_size_t()
+        memory = (c_char * buffer_bytes).from_address(address or 0)
+        weakref.finalize(memory, unmap, address, mapped).atexit = False
+        self._memory = weakref.ref(memory)
+        kept = (memory, handles, self._loans)
+        self._dismantle = weakref.finalize(
+            self, dismantle, self._handle, mapped, self._staging, os.getpid(), kept
+        )
+        try:
+            self._call("queue_attach", regions)
+        except ffi.Error:
+            self.close()
+            raise
+
+    def _check_open(self) -> None:
+        if not self._dismantle.alive:
             raise ValueError("the queue has been closed")
-        return self._memory
 
     @property
     def buffer(self) -> memoryview:
-        return memoryview(self._open_memory()).cast("B")
+        self._check_open()
+        return memoryview(self._memory() or b"").cast("B")
+
+    @property
+    def outstanding(self) -> int:
+        """How many I/Os the drives have yet to end."""
+        return int(self._call("queue_outstanding", counts=True))
+
+    def fileno(self) -> int:
+        """Readable when reap(0) may find a completion. A polled queue has no descriptor."""
+        return int(self._call("queue_fd", counts=True))
 
     def _call(self, name: str, *arguments: object, counts: bool = False) -> Any:
-        _kept_during_the_call = self._open_memory()
+        self._check_open()
         status = ffi.call(name, self._handle, *arguments)
         if status < 0 or (status and not counts):
             raise ffi.failure(status, ffi.call("queue_error", self._handle))
         return status
 
-    def _blocks(self, ns: int, memory: memoryview) -> int:
+    def _blocks(self, ns: int, views: Sequence[memoryview]) -> int:
         if ns not in range(len(self._infos)):
             raise IndexError(f"the queue has namespaces 0 to {len(self._infos) - 1}, and no {ns}")
-        return self._infos[ns].blocks_in(memory)
+        return self._infos[ns].blocks_in(*views)
 
-    def read(self, lba: int, into: memoryview, *, ns: int = 0) -> None:
+    def _place(self, loan: Loan, views: list[memoryview], from_drive: bool) -> list[memoryview]:
+        """Where the drive finds `views`. What is too long is left for the library to refuse."""
+        loan.kept.append(views)
+        views = [view for view in views if len(view)] or views
+        if not 0 < sum(map(len, views)) <= self._largest or all(
+            self._call("queue_reaches", ffi.address_of(view), len(view), counts=True)
+            for view in views
+        ):
+            return views
+        return [self._staging.lend(loan, views, from_drive)]
+
+    def _place_command(self, loan: Loan, command: Command) -> ffi.RawCommand:
+        loan.kept.append(command)
+        raw = ffi.RawCommand.from_buffer_copy(command.raw)
+        for name in ("data", "metadata"):
+            if size := getattr(raw, f"{name}_bytes"):
+                view = memory_at(getattr(raw, name), size)
+                (view,) = self._place(loan, [view], bool(raw.opcode & FROM_DRIVE))
+                setattr(raw, name, ffi.address_of(view))
+        return raw
+
+    @contextmanager
+    def _waiting(self) -> Iterator[Loan]:
+        loan = Loan()
+        try:
+            yield loan
+            loan.copy_back()
+        finally:
+            self._staging.take_back(loan)
+
+    def _transfer(self, name: str, lba: int, view: memoryview, ns: int) -> None:
+        blocks = self._blocks(ns, [view])
+        with self._waiting() as loan:
+            (view,) = self._place(loan, [view], name == "read")
+            self._call(name, ns, lba, blocks, ffi.address_of(view))
+
+    def read(self, lba: int, into: Buffer, *, ns: int = 0) -> None:
         """This, write(), execute() and flush() wait, and need a queue that is idle."""
-        self._call("read", ns, lba, self._blocks(ns, into), ffi.address_of(into))
+        self._transfer("read", lba, ffi.target(into), ns)
 
-    def write(self, lba: int, data: memoryview, *, ns: int = 0) -> None:
-        self._call("write", ns, lba, self._blocks(ns, data), ffi.address_of(data))
+    def write(self, lba: int, data: Buffer, *, ns: int = 0) -> None:
+        self._transfer("write", lba, ffi.source(data), ns)
 
     def execute(self, command: Command, *, ns: int = 0) -> int:
         """Return the command's result."""
         result = c_uint64()
-        self._call("execute", ns, byref(command.raw), byref(result))
+        with self._waiting() as loan:
+            self._call("execute", ns, byref(self._place_command(loan, command)), byref(result))
         return result.value
 
     def flush(self) -> None:
         self._call("flush")
 
-    def _prepare(self, op: int, lba: int, memory: memoryview, user_data: int, ns: int) -> None:
-        io = ffi.Io(op=op, buffer=ffi.address_of(memory))
-        ffi.fill(io, blocks=self._blocks(ns, memory), lba=lba, user_data=user_data, ns=ns)
-        self._call("prepare", byref(io), 1, counts=True)
+    @contextmanager
+    def _preparing(self, user_data: int) -> Iterator[tuple[int, Loan]]:
+        """The loan is on record first, since Ctrl-C can hide that the library took the I/O."""
+        token, loan = next(self._tokens), Loan(ffi.fitting(c_uint64, user_data))
+        self._loans[token] = loan
+        try:
+            yield token, loan
+        except (ffi.Error, ValueError, TypeError, OverflowError):
+            self._staging.take_back(self._loans.pop(token))
+            raise
 
-    def prepare_read(self, lba: int, into: memoryview, user_data: int, *, ns: int = 0) -> None:
-        self._prepare(READ, lba, into, user_data, ns)
+    def _prepare(self, op: int, lba: int, views: list[memoryview], user_data: int, ns: int) -> None:
+        blocks = self._blocks(ns, views)
+        with self._preparing(user_data) as (token, loan):
+            views = self._place(loan, views, op == READ)
+            values = {"user_data": token, "lba": lba, "blocks": blocks, "ns": ns, "op": op}
+            if len(views) == 1:
+                io = ffi.fill(ffi.Io(buffer=ffi.address_of(views[0])), **values)
+                self._call("prepare", byref(io), 1, counts=True)
+                return
+            vectors = (ffi.Vector * len(views))(*((ffi.address_of(v), len(v)) for v in views))
+            loan.kept.append(vectors)
+            io = ffi.fill(ffi.VectoredIo(vectors=vectors, count=len(views)), **values)
+            self._call("prepare_vectored", byref(io), 1, counts=True)
 
-    def prepare_write(self, lba: int, data: memoryview, user_data: int, *, ns: int = 0) -> None:
-        self._prepare(WRITE, lba, data, user_data, ns)
+    def prepare_read(self, lba: int, into: Buffer, user_data: int, *, ns: int = 0) -> None:
+        self.prepare_readv(lba, [into], user_data, ns=ns)
+
+    def prepare_readv(
+        self, lba: int, into: Sequence[Buffer], user_data: int, *, ns: int = 0
+    ) -> None:
+        self._prepare(READ, lba, list(map(ffi.target, into)), user_data, ns)
+
+    def prepare_write(
+        self, lba: int, data: Buffer, user_data: int, *, ns: int = 0, fua: bool = False
+    ) -> None:
+        self.prepare_writev(lba, [data], user_data, ns=ns, fua=fua)
+
+    def prepare_writev(
+        self, lba: int, data: Sequence[Buffer], user_data: int, *, ns: int = 0, fua: bool = False
+    ) -> None:
+        self._prepare(WRITE | FUA * bool(fua), lba, list(map(ffi.source, data)), user_data, ns)
+
+    def prepare_flush(self, user_data: int, *, ns: int = 0) -> None:
+        with self._preparing(user_data) as (token, _):
+            io = ffi.fill(ffi.Io(op=FLUSH), user_data=token, ns=ns)
+            self._call("prepare", byref(io), 1, counts=True)
 
     def prepare(self, command: Command, user_data: int, *, ns: int = 0) -> None:
-        self._call("prepare_cmd", ns, byref(command.raw), user_data)
+        with self._preparing(user_data) as (token, loan):
+            self._call("prepare_cmd", ns, byref(self._place_command(loan, command)), token)
 
     def submit(self) -> None:
         self._call("submit")
 
-    def reap(self, at_least: int = 1) -> list[Completion]:
-        """Send what is prepared, and wait until `at_least` have ended or none is left."""
-        done = self._completions
-        count = self._call("reap", done, at_least, len(done), counts=True)
-        return [Completion(each.user_data, each.status, each.result) for each in done[:count]]
+    def _absorb(self) -> None:
+        """Ctrl-C can strike between any two steps, so the next call may safely repeat each."""
+        stored = list(itertools.takewhile(lambda raw: raw.status != NO_COMPLETION, self._raw))
+        for raw in stored:
+            if loan := self._loans.get(raw.user_data):
+                if not raw.status:
+                    loan.copy_back()
+                self._ended[raw.user_data] = Completion(loan.user_data, raw.status, raw.result)
+                del self._loans[raw.user_data]
+                self._staging.take_back(loan)
+        for raw in reversed(stored):
+            raw.status = NO_COMPLETION
+
+    def _reap_within(self, at_least: int, seconds: float) -> None:
+        try:
+            self._call("reap_within", self._raw, at_least, self.depth, int(seconds * 1e9), counts=True)
+        except ffi.Error as error:
+            if error.errno != errno.EINTR:
+                raise
+
+    def reap(self, at_least: int = 1, *, timeout: float | None = None) -> list[Completion]:
+        """Send what is prepared, and wait until `at_least` have ended or none is left.
+
+        It returns fewer after `timeout` seconds. If Ctrl-C ends the wait, the next call returns
+        what had ended.
+        """
+        at_least = ffi.fitting(ctypes.c_uint, at_least)
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        self._absorb()
+        while True:
+            left = max(deadline - time.monotonic(), 0)
+            self._reap_within(max(at_least - len(self._ended), 0), min(left, LONGEST_WAIT_SECONDS))
+            self._absorb()
+            if len(self._ended) >= at_least or not left or not self.outstanding:
+                break
+        # Python runs no signal handler between these stores and the return.
+        ended, self._ended = list(self._ended.values()), {}
+        return ended
 
     def close(self) -> None:
-        """The buffer and the leases go once no slice of the buffer is left either."""
-        self._memory = None
+        """Wait for the I/Os, and give the leases back. Slices of the buffer stay valid."""
+        self._dismantle()
+        self._loans.clear()
 
     def __enter__(self) -> Self:
         return self
