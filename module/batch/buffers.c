@@ -4,6 +4,18 @@
 
 #include "batch/internal.h"
 
+struct ngpoll_premapped ngpoll_no_buffer __ro_after_init;
+
+static bool is_taken(const struct ngpoll_batch *ring, u8 handle)
+{
+	return ring->buffers[handle] != &ngpoll_no_buffer;
+}
+
+void ngpoll_batch_init_buffers(struct ngpoll_batch *ring)
+{
+	memset_p((void **)ring->buffers, &ngpoll_no_buffer, NGPOLL_NR_HANDLES);
+}
+
 /* Takes over the reference on @buf. With @handle 0, it takes the lowest that is free. */
 static long install(struct ngpoll_batch *ring, struct ngpoll_premapped *buf, unsigned int handle)
 {
@@ -14,9 +26,9 @@ static long install(struct ngpoll_batch *ring, struct ngpoll_premapped *buf, uns
 		return PTR_ERR(buf);
 	flags = ngpoll_queue_lock(ring->q);
 	if (handle) {
-		ret = ring->buffers[handle] ? -EEXIST : (long)handle;
+		ret = is_taken(ring, handle) ? -EEXIST : (long)handle;
 	} else {
-		for (handle = 1; handle < NGPOLL_NR_HANDLES && ring->buffers[handle]; handle++)
+		for (handle = 1; handle < NGPOLL_NR_HANDLES && is_taken(ring, handle); handle++)
 			;
 		ret = handle < NGPOLL_NR_HANDLES ? (long)handle : -ENOSPC;
 	}
@@ -49,7 +61,7 @@ long ngpoll_batch_share(struct ngpoll_batch *ring, struct ngpoll_batch *source, 
 	unsigned long flags = ngpoll_queue_lock(source->q);
 	struct ngpoll_pins *pins = ERR_PTR(-ENOENT);
 
-	if (source->buffers[handle]) {
+	if (is_taken(source, handle)) {
 		pins = source->buffers[handle]->pins;
 		kref_get(&pins->kref);
 	}
@@ -60,7 +72,7 @@ long ngpoll_batch_share(struct ngpoll_batch *ring, struct ngpoll_batch *source, 
 /* To keep their path short, bulk commands do not count in ring->users, so search the slots. */
 static bool is_in_use(const struct ngpoll_batch *ring, u8 handle)
 {
-	const struct ngpoll_list_handles *used;
+	const struct ngpoll_batch_list *list;
 	struct ngpoll_slot *slot;
 
 	lockdep_assert_held(&ring->q->lock);
@@ -69,10 +81,10 @@ static bool is_in_use(const struct ngpoll_batch *ring, u8 handle)
 			continue;
 		if (slot->map.premapped == ring->buffers[handle])
 			return true;
-		if (slot->map.premapped != ring->lists.memory)
+		if (slot->map.premapped != ring->list_memory)
 			continue;
-		used = &ring->lists.used[slot - ring->q->slots];
-		if (memchr(used->handles, handle, used->count))
+		list = &ring->lists[slot - ring->q->slots];
+		if (memchr(list->handles, handle, list->nr_handles))
 			return true;
 	}
 	return ring->users[handle];
@@ -88,9 +100,9 @@ long ngpoll_batch_unregister(struct ngpoll_batch *ring, unsigned long handle)
 		return -ENOENT;
 	flags = ngpoll_queue_lock(ring->q);
 	buf = ring->buffers[(u8)handle];
-	ret = !buf ? -ENOENT : is_in_use(ring, handle) ? -EBUSY : 0;
+	ret = !is_taken(ring, handle) ? -ENOENT : is_in_use(ring, handle) ? -EBUSY : 0;
 	if (!ret)
-		ring->buffers[handle] = NULL;
+		ring->buffers[handle] = &ngpoll_no_buffer;
 	ngpoll_queue_unlock(ring->q, flags);
 	if (!ret)
 		ngpoll_premapped_put(buf);
@@ -101,18 +113,22 @@ long ngpoll_batch_unregister(struct ngpoll_batch *ring, unsigned long handle)
 int ngpoll_batch_alloc_lists(struct ngpoll_batch *ring)
 {
 	unsigned int count = min_t(u32, ring->entries, ring->q->depth - 1);
-	struct ngpoll_batch_lists *lists = &ring->lists;
 	struct ngpoll_premapped *memory;
+	size_t offset = 0;
 
-	lists->used = kvcalloc(count, sizeof(*lists->used), GFP_KERNEL_ACCOUNT);
-	if (!lists->used)
+	ring->lists = kvcalloc(count, sizeof(*ring->lists), GFP_KERNEL_ACCOUNT);
+	if (!ring->lists)
 		return -ENOMEM;
 	memory = ngpoll_premapped_adopt(ring->file.ctrl,
 					ngpoll_pins_alloc(count * NGPOLL_BULK_LIST_BYTES));
 	if (IS_ERR(memory))
 		return PTR_ERR(memory);
-	lists->memory = memory;
-	lists->count = memory->mapped_len ? count : 0;
+	ring->list_memory = memory;
+	for (; offset < memory->mapped_len; offset += NGPOLL_BULK_LIST_BYTES)
+		ring->lists[ring->nr_lists++] = (struct ngpoll_batch_list) {
+			.memory = memory->pins->own + offset,
+			.addr = ngpoll_premapped_addr(memory, offset),
+		};
 	return 0;
 }
 
@@ -122,9 +138,9 @@ void ngpoll_batch_free_buffers(struct ngpoll_batch *ring)
 	unsigned int handle;
 
 	for (handle = 1; handle < NGPOLL_NR_HANDLES; handle++)
-		if (ring->buffers[handle])
+		if (is_taken(ring, handle))
 			ngpoll_premapped_put(ring->buffers[handle]);
-	if (ring->lists.memory)
-		ngpoll_premapped_put(ring->lists.memory);
-	kvfree(ring->lists.used);
+	if (ring->list_memory)
+		ngpoll_premapped_put(ring->list_memory);
+	kvfree(ring->lists);
 }

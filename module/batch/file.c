@@ -16,7 +16,7 @@
 #include "ctrl/ctrl.h"
 
 static_assert(sizeof(struct ngpoll_ring_indices) == 256 && sizeof(struct ngpoll_ring_setup) == 64);
-static_assert(sizeof(struct ngpoll_ring_buffer) == 32 && sizeof(struct ngpoll_ring_vector) == 16);
+static_assert(sizeof(struct ngpoll_ring_buffer) == 32 && sizeof(struct ngpoll_ring_vector) == 12);
 
 static const struct file_operations ring_fops;
 
@@ -178,7 +178,7 @@ static int equip(struct ngpoll_batch *ring, const struct ngpoll_ring_setup *setu
 	ring->q = ngpoll_lease(&ring->file, setup->flags);
 	if (IS_ERR(ring->q))
 		return PTR_ERR(ring->q);
-	ngpoll_queue_renew(ring->q);
+	ngpoll_queue_renew(ring->q, ngpoll_batch_end_bulk);
 	return setup->vectors ? ngpoll_batch_alloc_lists(ring) : 0;
 }
 
@@ -216,6 +216,7 @@ int ngpoll_batch_setup(struct file *node, void __user *argp)
 	ring = kzalloc(sizeof(*ring), GFP_KERNEL_ACCOUNT);
 	if (!ring)
 		return -ENOMEM;
+	ngpoll_batch_init_buffers(ring);
 	ring->node = get_file(node);
 	ring->file.ctrl = opened->ctrl;
 	ring->file.ns = opened->ns;

@@ -36,7 +36,7 @@ static struct ngpoll_part use_part(struct ngpoll_batch_cmd *cmd, u8 handle, u32 
 {
 	struct ngpoll_batch *ring = cmd->ring;
 
-	if (ring->buffers[handle] && !__test_and_set_bit(handle, cmd->handles))
+	if (ring->buffers[handle]->len && !__test_and_set_bit(handle, cmd->handles))
 		ring->users[handle]++;
 	return (struct ngpoll_part) { ring->buffers[handle], offset, len };
 }
@@ -59,21 +59,22 @@ static int take_vectors(struct ngpoll_batch_cmd *cmd, struct taken *taken)
 {
 	const struct ngpoll_ring_entry *entry = &taken->entry;
 	const struct ngpoll_batch *ring = cmd->ring;
-	u32 i;
+	u32 i, nr_metadata = entry->metadata_buffer ? entry->metadata_len : 0;
 
-	if (!entry->len || entry->buffer || entry->metadata_buffer ||
-	    (u64)entry->len + entry->metadata_len > min(ring->nr_vectors, NGPOLL_ENTRY_MAX_VECTORS))
+	if (!entry->len || (u64)entry->len + nr_metadata > NGPOLL_ENTRY_MAX_VECTORS ||
+	    (u64)entry->offset + entry->len > ring->nr_vectors ||
+	    (nr_metadata && (u64)entry->metadata_offset + nr_metadata > ring->nr_vectors))
 		return -EINVAL;
 	if (!taken->many)
 		return -ENOMEM;
 	taken->parts = taken->many;
 	taken->nr_data = entry->len;
-	taken->nr_metadata = entry->metadata_len;
-	for (i = 0; i < entry->len + entry->metadata_len; i++) {
+	taken->nr_metadata = nr_metadata;
+	for (i = 0; i < entry->len + nr_metadata; i++) {
 		u32 index = i < entry->len ? entry->offset + i :
 					     entry->metadata_offset + i - entry->len;
 		const struct ngpoll_ring_vector *vector =
-			&ring->vectors[index & (ring->nr_vectors - 1)];
+			&ring->vectors[array_index_nospec(index, ring->nr_vectors)];
 		u32 len = READ_ONCE(vector->len);
 
 		if (!len || !IS_ALIGNED(len, 4))
@@ -106,7 +107,7 @@ static struct ngpoll_batch_cmd *take_general(struct ngpoll_batch *ring, struct t
 static int measure(const struct ngpoll_part *part, unsigned int count, u32 *bytes)
 {
 	for (*bytes = 0; count; count--, part++) {
-		if (!part->buf || (u64)part->offset + part->len > part->buf->len)
+		if ((u64)part->offset + part->len > part->buf->len)
 			return -EFAULT;
 		if (!IS_ALIGNED(part->offset, 4) || check_add_overflow(*bytes, part->len, bytes))
 			return -EINVAL;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The batch ring. file.c makes it, and buffers.c keeps its buffers. A kick enters in io.c, posts
- * entries through bulk.c or general.c, and waits in kick.c.
+ * entries through bulk.c and lists.c or through general.c, and waits in kick.c.
  */
 #ifndef NGPOLL_BATCH_INTERNAL_H
 #define NGPOLL_BATCH_INTERNAL_H
@@ -41,15 +41,13 @@ struct ngpoll_batch_plain {
 	struct ngpoll_extent extent;	/* of the ring's partition, as of this kick */
 };
 
-/* Descriptor lists for bulk commands. Each belongs to the slot of the same index. */
-struct ngpoll_batch_lists {
-	struct ngpoll_premapped *memory;	/* NULL if there are none */
-	unsigned int count;
-	struct ngpoll_list_handles {
-		u8 count;
-		u8 handles[NGPOLL_BULK_VECTORS];
-	} *used;			/* the buffers that each list points into */
-};
+/* A bulk command's descriptor list, and the buffers that it points into. */
+struct ngpoll_batch_list {
+	void *memory;
+	dma_addr_t addr;
+	u8 nr_handles;
+	u8 handles[NGPOLL_BULK_VECTORS];
+} __aligned(64);
 
 /*
  * The queue's lock covers all that changes. The process can write the shared memory at any moment,
@@ -69,9 +67,11 @@ struct ngpoll_batch {
 	struct ngpoll_request bulk;	/* the request that all bulk commands share */
 	struct ngpoll_batch_cmd *to_finish, *free, *cmds;
 	const struct ngpoll_ring_vector *vectors;
-	u32 nr_vectors;
-	u32 map_bytes;
-	struct ngpoll_batch_lists lists;
+	size_t nr_vectors;
+	size_t map_bytes;
+	struct ngpoll_batch_list *lists;	/* each belongs to the slot of the same index */
+	size_t nr_lists;
+	struct ngpoll_premapped *list_memory;
 
 	bool alarm_set;
 	u32 alarm;			/* the soonest value of @ended that anybody waits for */
@@ -81,11 +81,14 @@ struct ngpoll_batch {
 	bool closing;
 	struct file *node;		/* keeps the namespace and the opener's credentials alive */
 	struct ngpoll_file file;	/* the node's rights, with its own lease and budget */
-	struct ngpoll_premapped *buffers[NGPOLL_NR_HANDLES];
+	struct ngpoll_premapped *buffers[NGPOLL_NR_HANDLES];	/* never NULL */
 	u16 users[NGPOLL_NR_HANDLES];	/* the general commands that use each buffer */
 };
 
 /* buffers.c */
+/* What a free handle points at. It is empty, so a check of the bounds is a check of the handle. */
+extern struct ngpoll_premapped ngpoll_no_buffer;
+void ngpoll_batch_init_buffers(struct ngpoll_batch *ring);
 long ngpoll_batch_register(struct ngpoll_batch *ring, const struct ngpoll_ring_buffer *request);
 long ngpoll_batch_share(struct ngpoll_batch *ring, struct ngpoll_batch *source, u8 handle);
 long ngpoll_batch_unregister(struct ngpoll_batch *ring, unsigned long handle);

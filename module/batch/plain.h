@@ -82,14 +82,14 @@ static __always_inline bool ngpoll_batch_post_plain(struct ngpoll_batch *ring,
 	const struct ngpoll_batch_plain *plain = &ring->plain;
 	struct nvme_common_command *sqe = &bulk->sqe->common;
 	union ngpoll_head head = { .word = READ_ONCE(*(const u64 *)entry) };
-	struct ngpoll_premapped *buf = ring->buffers[head.buffer];
+	struct ngpoll_premapped *buf = ring->buffers[READ_ONCE(entry->buffer)];
 	unsigned long offset, len;
 	dma_addr_t addr;
 	u32 cdw12;
 	u64 last;
 
 	head.word &= ~NGPOLL_HEAD(.buffer = U8_MAX);
-	if (unlikely((head.word != plain->read && head.word != plain->write) || !buf))
+	if (unlikely(head.word != plain->read && head.word != plain->write))
 		return false;
 	cdw12 = READ_ONCE(entry->cdw12);
 	len = READ_ONCE(entry->len);
@@ -105,7 +105,7 @@ static __always_inline bool ngpoll_batch_post_plain(struct ngpoll_batch *ring,
 	if (!ngpoll_batch_copy(ring, sqe, entry, head.word, cdw12, confined))
 		return false;
 	ngpoll_point_at(sqe, addr, len, sgl);
-	ngpoll_bulk_post(bulk, &ring->bulk, ngpoll_batch_end_bulk, READ_ONCE(entry->user_data), buf);
+	ngpoll_bulk_post(bulk, &ring->bulk, READ_ONCE(entry->user_data), buf);
 	return true;
 }
 

@@ -14,7 +14,7 @@ struct ngpoll_disk_ops {
 };
 
 /* claim.c */
-int ngpoll_claim(struct ngpoll_file *file, unsigned long key);
+int ngpoll_claim(struct ngpoll_file *file, u64 key);
 void ngpoll_claim_end(struct ngpoll_file *file);
 
 /* disk.c */

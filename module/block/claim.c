@@ -2,15 +2,18 @@
 /*
  * Claims, by which a program that writes keeps mounts and other programs' claims off a namespace.
  * Several controllers may lead to one namespace, each with a disk, and a claim opens all of them.
+ * A partition's claim opens only that partition of each.
  */
 #include <linux/slab.h>
 
 #include "block/internal.h"
+#include "compat/private.h"
 
 struct ngpoll_claim {
 	struct list_head node;
-	const struct ngpoll_ns *ns;	/* the file keeps it alive */
-	unsigned long key;
+	const struct ngpoll_ns *ns;	/* the file keeps it and @partition alive */
+	struct block_device *partition;	/* NULL for the whole namespace */
+	u64 key;
 	const struct task_struct *maker;	/* set while this task opens the disks */
 	unsigned int nr_disks;
 	struct claimed_disk {
@@ -41,11 +44,24 @@ static bool covers(const struct ngpoll_claim *claim, const struct ngpoll_ns *ns)
 	return !ngpoll_ctrl_is_ending(claim->ns->ctrl) && is_same_namespace(claim->ns, ns);
 }
 
+/* Of two partitions on disks of one namespace. NULL is the whole namespace. */
+static bool overlap(struct block_device *a, struct block_device *b)
+{
+	return !a || !b || (get_start_sect(a) < get_start_sect(b) + bdev_nr_sectors(b) &&
+			    get_start_sect(b) < get_start_sect(a) + bdev_nr_sectors(a));
+}
+
+/* Which of @disk's block devices a claim by @file opens. */
+static dev_t device_to_open(const struct ngpoll_disk *disk, const struct ngpoll_file *file)
+{
+	return file->partition ? disk_partition_at(disk->gendisk, get_start_sect(file->partition)) :
+				 disk_devt(disk->gendisk);
+}
+
 /* For a disk that has just been added. */
-void ngpoll_claims_add_disk(struct ngpoll_disk *disk, dev_t devt)
+void ngpoll_claims_add_disk(struct ngpoll_disk *disk)
 {
 	guard(mutex)(&lock);
-	disk->devt = devt;
 	list_add_tail(&disk->claimable, &disks);
 }
 
@@ -55,7 +71,10 @@ void ngpoll_claims_del_disk(struct ngpoll_disk *disk)
 	list_del(&disk->claimable);
 }
 
-/* May this task open @ns's disk exclusively? A claim has not opened disks added after it. */
+/*
+ * May this task open @ns's disk exclusively? A claim has not opened disks added after it. The block
+ * layer does not say which partition is being opened, so a partition's claim does not count.
+ */
 bool ngpoll_claims_admit(const struct ngpoll_ns *ns)
 {
 	const struct ngpoll_claim *claim;
@@ -65,13 +84,13 @@ bool ngpoll_claims_admit(const struct ngpoll_ns *ns)
 	list_for_each_entry(claim, &claims, node) {
 		if (claim->maker == current)
 			return true;
-		claimed |= covers(claim, ns);
+		claimed |= covers(claim, ns) && !claim->partition;
 	}
 	return !claimed;
 }
 
 /* Enter a claim that lists the disks to open. Returns NULL if @file has made one already. */
-static struct ngpoll_claim *enter(struct ngpoll_file *file, unsigned long key)
+static struct ngpoll_claim *enter(struct ngpoll_file *file, u64 key)
 {
 	struct ngpoll_claim *claim;
 	struct ngpoll_disk *disk;
@@ -81,7 +100,8 @@ static struct ngpoll_claim *enter(struct ngpoll_file *file, unsigned long key)
 	if (file->claim)
 		return file->claim->maker ? ERR_PTR(-EBUSY) : NULL;
 	list_for_each_entry(claim, &claims, node)
-		if (covers(claim, file->ns) && (!key || key != claim->key))
+		if (covers(claim, file->ns) && overlap(claim->partition, file->partition) &&
+		    (!key || key != claim->key))
 			return ERR_PTR(-EBUSY);
 
 	list_for_each_entry(disk, &disks, claimable)
@@ -92,12 +112,13 @@ static struct ngpoll_claim *enter(struct ngpoll_file *file, unsigned long key)
 	if (!claim)
 		return ERR_PTR(-ENOMEM);
 	claim->ns = file->ns;
+	claim->partition = file->partition;
 	claim->key = key;
 	claim->maker = current;
 	list_for_each_entry(disk, &disks, claimable)
 		if (claim->nr_disks < count && is_same_namespace(disk->file.ns, file->ns))
 			claim->disks[claim->nr_disks++] =
-				(struct claimed_disk) { disk, disk->devt };
+				(struct claimed_disk) { disk, device_to_open(disk, file) };
 	list_add_tail(&claim->node, &claims);
 	file->claim = claim;
 	return claim;
@@ -118,8 +139,8 @@ static int open_exclusively(struct claimed_disk *disk)
 	return 0;
 }
 
-/* Claim the file's namespace until the file is closed. Claims with one nonzero @key coexist. */
-int ngpoll_claim(struct ngpoll_file *file, unsigned long key)
+/* Claim the file's namespace or partition until it is closed. Claims with one nonzero @key coexist. */
+int ngpoll_claim(struct ngpoll_file *file, u64 key)
 {
 	struct ngpoll_claim *claim;
 	unsigned int i;

@@ -165,7 +165,7 @@ static int add(struct ngpoll_disk *disk)
 		put_disk(gendisk);
 		return ret;
 	}
-	ngpoll_claims_add_disk(disk, disk_devt(gendisk));
+	ngpoll_claims_add_disk(disk);
 	return configured;
 }
 

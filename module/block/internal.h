@@ -21,11 +21,9 @@ struct ngpoll_disk {
 	unsigned int default_timeout;	/* the rq_timeout that the driver last set, in jiffies */
 	struct notifier_block timeout_follower;
 
-	/* Under the lock in claim.c, while the disk is registered. */
-	struct list_head claimable;
-	dev_t devt;
+	struct list_head claimable;	/* under the lock in claim.c; @gendisk lives while it is listed */
 
-	/* Only dev/publish.c's work item uses these. */
+	/* Only dev/publish.c's work item changes these. */
 	struct gendisk *gendisk;
 	struct ngpoll_ns_info scanned;
 	enum ngpoll_erasure erasure;
@@ -88,7 +86,7 @@ blk_status_t ngpoll_block_take_ranges(struct request *rq, struct ngpoll_cmd *cmd
 void ngpoll_block_release_data(struct ngpoll_cmd *cmd);
 
 /* claim.c */
-void ngpoll_claims_add_disk(struct ngpoll_disk *disk, dev_t devt);
+void ngpoll_claims_add_disk(struct ngpoll_disk *disk);
 void ngpoll_claims_del_disk(struct ngpoll_disk *disk);
 bool ngpoll_claims_admit(const struct ngpoll_ns *ns);
 

@@ -21,11 +21,7 @@ struct ngpoll_extent ngpoll_extent_of(struct block_device *partition, union ngpo
 	if (!(format.flags & NGPOLL_FORMAT_BLOCKS) || format.pi_size ||
 	    !IS_ALIGNED(start, BIT_ULL(shift)))
 		return (struct ngpoll_extent) {};
-	/* On 32-bit machines, only the inode's copy of the size can be read whole. */
-	return (struct ngpoll_extent) {
-		.first = start >> shift,
-		.blocks = i_size_read(partition->bd_mapping->host) >> format.lba_shift,
-	};
+	return (struct ngpoll_extent) { start >> shift, bdev_nr_sectors(partition) >> shift };
 }
 
 static bool writes(const struct ngpoll_cmd *cmd)

@@ -33,7 +33,7 @@ struct ngpoll_mapping {
 	};
 	u32 len;	/* 0 if there is nothing to undo, as in every free slot */
 	u8 dir;
-	u8 source;
+	u8 source;	/* not set for a bulk command */
 };
 
 size_t ngpoll_list_size(unsigned int nr_pages);

@@ -123,6 +123,19 @@ static inline void invalidate_disk_caches(struct gendisk *disk)
 		invalidate_bdev(part);
 }
 
+/* The number of @disk's partition that starts at @start, or of the whole disk if there is none. */
+static inline dev_t disk_partition_at(struct gendisk *disk, sector_t start)
+{
+	struct block_device *part;
+	unsigned long index;
+
+	guard(rcu)();
+	xa_for_each_start(&disk->part_tbl, index, part, 1)
+		if (get_start_sect(part) == start)
+			return part->bd_dev;
+	return disk_devt(disk);
+}
+
 /* With this flag, blk-mq lets a CPU go offline without waiting for that CPU's requests. */
 #define BLK_MQ_F_NO_HOTPLUG_WAIT	BLK_MQ_F_STACKING
 

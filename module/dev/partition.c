@@ -12,70 +12,24 @@
 #include <linux/uaccess.h>
 
 #include "batch/batch.h"
+#include "block/block.h"
 #include "dev/dev.h"
 #include "passthru/passthru.h"
 #include "uapi/ngpoll.h"
 
 static_assert(sizeof(struct ngpoll_partition_open) == 32);
 
-/* An open partition, which cannot be deleted and keeps its namespace alive. */
-struct hold {
-	struct list_head node;	/* on @keyed if the hold is a claim with a key */
-	struct file *bdev_file;
-	u64 key;
-	unsigned int users;
-};
-
 struct partition_file {
 	struct ngpoll_file file;
-	struct hold *hold;
+	/* An open partition cannot be deleted, and keeps its namespace alive. */
+	struct file *bdev_file;
 };
 
-/* Covers @keyed and each hold's users. Nests outside a disk's open_mutex. */
-static DEFINE_MUTEX(lock);
-static LIST_HEAD(keyed);
-
-/* With @claim, the hold is the partition's exclusive holder, as a mount would be. */
-static struct hold *get_hold(struct block_device *partition, blk_mode_t mode, bool claim, u64 key)
+static void destroy(struct partition_file *opened)
 {
-	struct file *bdev_file;
-	struct hold *hold;
-
-	guard(mutex)(&lock);
-	list_for_each_entry(hold, &keyed, node) {
-		if (claim && hold->key == key && file_bdev(hold->bdev_file) == partition) {
-			hold->users++;
-			return hold;
-		}
-	}
-
-	hold = kmalloc(sizeof(*hold), GFP_KERNEL_ACCOUNT);
-	if (!hold)
-		return ERR_PTR(-ENOMEM);
-	bdev_file = bdev_file_open_by_dev(partition->bd_dev, mode, claim ? hold : NULL, NULL);
-	/* The disk may have been deleted meanwhile, and its number given to another. */
-	if (!IS_ERR(bdev_file) && file_bdev(bdev_file) != partition) {
-		bdev_fput(bdev_file);
-		bdev_file = ERR_PTR(-ENXIO);
-	}
-	if (IS_ERR(bdev_file)) {
-		kfree(hold);
-		return ERR_CAST(bdev_file);
-	}
-	*hold = (struct hold) { LIST_HEAD_INIT(hold->node), bdev_file, key, 1 };
-	if (claim && key)
-		list_add(&hold->node, &keyed);
-	return hold;
-}
-
-static void put_hold(struct hold *hold)
-{
-	guard(mutex)(&lock);
-	if (--hold->users)
-		return;
-	list_del(&hold->node);
-	bdev_fput(hold->bdev_file);
-	kfree(hold);
+	ngpoll_claim_end(&opened->file);
+	bdev_fput(opened->bdev_file);
+	kfree(opened);
 }
 
 static long partition_ioctl(struct file *filp, unsigned int request, unsigned long arg)
@@ -100,8 +54,7 @@ static int partition_release(struct inode *inode, struct file *filp)
 	/* The rings have passed the page cache by. */
 	if (opened->file.access & NGPOLL_ACCESS_WRITE)
 		invalidate_bdev(opened->file.partition);
-	put_hold(opened->hold);
-	kfree(opened);
+	destroy(opened);
 	return 0;
 }
 
@@ -135,15 +88,38 @@ static int check(const struct ngpoll_partition_open *request, const struct ngpol
 	return mode & BLK_OPEN_WRITE && bdev_read_only(partition) ? -EROFS : 0;
 }
 
+static struct partition_file *create(struct ngpoll_ns *ns, struct block_device *partition,
+				     blk_mode_t mode)
+{
+	struct partition_file *opened;
+	struct file *bdev_file;
+
+	bdev_file = bdev_file_open_by_dev(partition->bd_dev, mode & (BLK_OPEN_READ | BLK_OPEN_WRITE),
+					  NULL, NULL);
+	if (IS_ERR(bdev_file))
+		return ERR_CAST(bdev_file);
+	/* The disk may have been deleted meanwhile, and its number given to another. */
+	opened = file_bdev(bdev_file) != partition ? ERR_PTR(-ENXIO) :
+		 kzalloc(sizeof(*opened), GFP_KERNEL_ACCOUNT) ?: ERR_PTR(-ENOMEM);
+	if (IS_ERR(opened)) {
+		bdev_fput(bdev_file);
+		return opened;
+	}
+	opened->bdev_file = bdev_file;
+	opened->file = (struct ngpoll_file) {
+		.ctrl = ns->ctrl, .ns = ns, .partition = partition,
+		.access = NGPOLL_ACCESS_READ | (mode & BLK_OPEN_WRITE ? NGPOLL_ACCESS_WRITE : 0),
+	};
+	return opened;
+}
+
 /* @mode is that of the caller's open node. Returns a new descriptor. */
 int ngpoll_partition_open(struct ngpoll_ns *ns, struct block_device *partition, blk_mode_t mode,
 			  void __user *argp)
 {
-	char name[NGPOLL_FILE_NAME_SIZE];
 	struct ngpoll_partition_open request;
-	bool writes = mode & BLK_OPEN_WRITE;
+	char name[NGPOLL_FILE_NAME_SIZE];
 	struct partition_file *opened;
-	struct hold *hold;
 	int ret;
 
 	if (copy_from_user(&request, argp, sizeof(request)))
@@ -151,26 +127,17 @@ int ngpoll_partition_open(struct ngpoll_ns *ns, struct block_device *partition, 
 	ret = check(&request, ns, partition, mode);
 	if (ret)
 		return ret;
-	hold = get_hold(partition, mode & (BLK_OPEN_READ | BLK_OPEN_WRITE),
-			writes && !(request.flags & NGPOLL_PARTITION_SHARED), request.key);
-	if (IS_ERR(hold))
-		return PTR_ERR(hold);
+	opened = create(ns, partition, mode);
+	if (IS_ERR(opened))
+		return PTR_ERR(opened);
 
-	opened = kzalloc(sizeof(*opened), GFP_KERNEL_ACCOUNT);
+	if (mode & BLK_OPEN_WRITE && !(request.flags & NGPOLL_PARTITION_SHARED))
+		ret = ngpoll_claim(&opened->file, request.key);
 	/* A ring would not see dirty pages, and their writeback would undo its writes. */
-	ret = opened ? sync_blockdev(partition) : -ENOMEM;
-	if (!ret) {
-		opened->hold = hold;
-		opened->file = (struct ngpoll_file) {
-			.ctrl = ns->ctrl, .ns = ns, .partition = partition,
-			.access = NGPOLL_ACCESS_READ | (writes ? NGPOLL_ACCESS_WRITE : 0),
-		};
-		ret = anon_inode_getfd(ngpoll_file_name(ns, name), &partition_fops, &opened->file,
-				       O_RDWR | O_CLOEXEC);
-	}
-	if (ret < 0) {
-		kfree(opened);
-		put_hold(hold);
-	}
+	ret = ret ?: sync_blockdev(partition) ?:
+	      anon_inode_getfd(ngpoll_file_name(ns, name), &partition_fops, &opened->file,
+			       O_RDWR | O_CLOEXEC);
+	if (ret < 0)
+		destroy(opened);
 	return ret;
 }

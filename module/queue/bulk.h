@@ -31,25 +31,24 @@ static __always_inline unsigned int ngpoll_bulk_begin(struct ngpoll_queue *q,
 }
 
 /* The index of the slot that the next command will take. */
-static __always_inline unsigned int ngpoll_bulk_slot(const struct ngpoll_bulk *bulk)
+static __always_inline size_t ngpoll_bulk_slot(const struct ngpoll_queue *q,
+					       const struct ngpoll_bulk *bulk)
 {
-	return bulk->free->id % NGPOLL_MAX_DEPTH;
+	return bulk->free - q->slots;
 }
 
-/* If ngpoll_bulk_reap() does not reap the command, @end is called with @cookie in @owner. */
+/* If ngpoll_bulk_reap() does not reap the command, q->end_bulk gets @owner with @cookie in it. */
 static __always_inline void ngpoll_bulk_post(struct ngpoll_bulk *bulk,
-					     struct ngpoll_request *owner, ngpoll_end_fn end,
-					     u64 cookie, struct ngpoll_premapped *premapped)
+					     struct ngpoll_request *owner, u64 cookie,
+					     struct ngpoll_premapped *premapped)
 {
 	struct ngpoll_slot *slot = bulk->free;
 
 	bulk->sqe++->common.command_id = slot->id;
 	bulk->free = slot->next_free;
 	slot->req = owner;
-	slot->end = end;
 	slot->map.cookie = cookie;
 	slot->map.premapped = premapped;
-	slot->map.source = NGPOLL_PREMAPPED;
 	slot->clock = (struct ngpoll_slot_clock) {};
 }
 

@@ -66,11 +66,13 @@ static __always_inline struct ngpoll_request *retire(struct ngpoll_queue *q,
 }
 
 /* @slot has just been retired. */
-static void tell_owner(const struct ngpoll_slot *slot, struct ngpoll_request *req,
-		       ngpoll_end_fn end)
+static void tell_owner(const struct ngpoll_queue *q, const struct ngpoll_slot *slot,
+		       struct ngpoll_request *req, ngpoll_end_fn end)
 {
-	if (req->owns == NGPOLL_OWNS_COOKIE)
+	if (req->owns == NGPOLL_OWNS_COOKIE) {
 		req->cookie = slot->map.cookie;
+		end = q->end_bulk;
+	}
 	end(req);
 }
 
@@ -110,7 +112,7 @@ static __always_inline struct ngpoll_request **take(struct ngpoll_queue *q, unsi
 	req->status = le16_to_cpu(READ_ONCE(cqe->status)) >> 1;
 	req->result = le64_to_cpu(READ_ONCE(cqe->result.u64));
 	if (unlikely(chain ? !joins_chain(req, end, chain) : slot->poller != poller)) {
-		tell_owner(slot, req, end);
+		tell_owner(q, slot, req, end);
 		return last;
 	}
 	*last = req;
@@ -224,7 +226,7 @@ irqreturn_t ngpoll_queue_irq(int irq, void *data)
 	return IRQ_RETVAL(ours);
 }
 
-/* Set in_slot in every premapped buffer whose mapping a command in flight relies on. */
+/* Set in_slot in every premapped buffer that a command in flight uses as a lasting mapping. */
 void ngpoll_queue_mark_premapped(struct ngpoll_queue *q)
 {
 	struct ngpoll_slot *slot;
@@ -233,7 +235,7 @@ void ngpoll_queue_mark_premapped(struct ngpoll_queue *q)
 	if (!q->in_flight)
 		return;
 	ngpoll_for_each_busy_slot(q, slot)
-		if (slot->map.source == NGPOLL_PREMAPPED)
+		if (slot->req->owns != NGPOLL_OWNS_COOKIE && slot->map.source == NGPOLL_PREMAPPED)
 			WRITE_ONCE(slot->map.premapped->in_slot, true);
 }
 
@@ -313,7 +315,7 @@ static void end_in_flight(struct ngpoll_queue *q)
 
 		req->status = -EINTR;
 		req->result = 0;
-		tell_owner(slot, req, end);
+		tell_owner(q, slot, req, end);
 	}
 	ngpoll_cache_empty(q);
 }

@@ -30,7 +30,7 @@ enum ngpoll_queue_state {
 struct ngpoll_slot {
 	struct ngpoll_request *req;	/* NULL while the slot is free */
 	union {
-		ngpoll_end_fn end;
+		ngpoll_end_fn end;	/* not set for a bulk command */
 		struct ngpoll_slot *next_free;
 	};
 	const void *poller;
@@ -105,6 +105,7 @@ struct ngpoll_queue {
 	u8 pauses;
 	u64 completed_when_checked;
 	struct ngpoll_redirect redirect;
+	ngpoll_end_fn end_bulk;
 	struct ngpoll_peek peek;
 	struct ngpoll_replay replay;
 	struct ngpoll_spares spares;
@@ -312,7 +313,7 @@ void ngpoll_redirect_init(struct ngpoll_queue *q);
 /* setup.c */
 struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 depth, int vector,
 					bool polled);
-void ngpoll_queue_renew(struct ngpoll_queue *q);
+void ngpoll_queue_renew(struct ngpoll_queue *q, ngpoll_end_fn end_bulk);
 int ngpoll_queue_set_polled(struct ngpoll_queue *q, bool polled);
 int ngpoll_queue_request_irq(struct ngpoll_queue *q);
 void ngpoll_queue_free_irq(struct ngpoll_queue *q);

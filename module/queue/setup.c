@@ -88,14 +88,15 @@ static void list_free_slots(struct ngpoll_queue *q)
 }
 
 /*
- * For a new lessee of an idle queue. Nothing of earlier completions stays in the CQ, and N commands
+ * For a new batch ring on an idle queue. Nothing of earlier completions stays in the CQ, and N commands
  * in flight take the first N slots.
  */
-void ngpoll_queue_renew(struct ngpoll_queue *q)
+void ngpoll_queue_renew(struct ngpoll_queue *q, ngpoll_end_fn end_bulk)
 {
 	unsigned long flags = ngpoll_queue_lock(q);
 	unsigned int i;
 
+	q->end_bulk = end_bulk;
 	if (q->state != NGPOLL_QUEUE_DEAD && !WARN_ON_ONCE(q->in_flight)) {
 		for (i = 0; i < q->depth; i++)
 			q->cq[i] = (struct nvme_completion) {

@@ -104,10 +104,12 @@ static noinline void post_own(struct ngpoll_queue *q)
 /* Returns 0, -EAGAIN, or the status that the command ends with. */
 static int post_waiting(struct ngpoll_queue *q, struct ngpoll_waiting *entry)
 {
+	struct ngpoll_cmd *cmd = &entry->cmd;
+
 	if (is_abandoned(entry))
 		return -ECANCELED;
-	return (unlikely(entry->cmd.file->partition) ? ngpoll_confine_recheck(&entry->cmd) : 0) ?:
-	       ngpoll_queue_post(q, &entry->cmd);
+	return (unlikely(cmd->file->partition && cmd->ns) ? ngpoll_confine_recheck(cmd) : 0) ?:
+	       ngpoll_queue_post(q, cmd);
 }
 
 static void post_in_turn(struct ngpoll_queue *q)

@@ -43,7 +43,7 @@ struct ngpoll_ring_setup {
 /*
  * The drive's own completion queue, which can be mapped for reading only. A kick would find
  * nothing new unless the peek word has NGPOLL_PEEK_KICK, or the queue's entry at the word's head
- * has the word's phase.
+ * has the word's phase. A polled ring without this mapping must always be kicked.
  */
 #define NGPOLL_PEEK_OFFSET		(1U << 30)
 #define NGPOLL_PEEK_HEAD		0xffffU
@@ -67,16 +67,17 @@ struct ngpoll_ring_indices {
 };
 
 /*
- * The entry's offsets are indices of vectors, and its lengths count vectors. Its handles are 0.
- * The kick that takes the entry copies the vectors, and vector i is at i % vectors.
+ * The entry's offsets are indices of vectors, and its lengths count vectors. Its buffer is
+ * ignored, and its metadata_buffer says only whether there is metadata. The kick that takes the
+ * entry copies the vectors.
  */
 #define NGPOLL_ENTRY_VECTORED		(1U << 2)
 
 struct ngpoll_ring_vector {
 	__u32 offset;		/* a multiple of 4 */
-	__u32 len;		/* a multiple of 4, and not 0 */
 	__u8 buffer;
-	__u8 reserved[7];
+	__u8 unused[3];
+	__u32 len;		/* a multiple of 4, and not 0 */
 };
 
 /* An NVMe command, with places in registered buffers where its ID and its pointers would be. */
@@ -126,7 +127,7 @@ struct ngpoll_ring_share {
 #define NGPOLL_PARTITION_SHARED		(1U << 0)
 
 struct ngpoll_partition_open {
-	__u64 key;		/* claims with one key, unless it is 0, do not keep each other out */
+	__u64 key;		/* partitions' claims with one key, unless it is 0, coexist */
 	__u32 flags;		/* NGPOLL_PARTITION_* */
 	__u32 reserved[5];
 };

@@ -46,16 +46,18 @@ static _Noreturn void run(struct ngpoll_queue *queue, uint32_t blocks, uint64_t 
 
 	for (nr_idle = 0; nr_idle < DEPTH; nr_idle++)
 		idle[nr_idle] = nr_idle;
+	for (i = 0; i < BATCH; i++)
+		batch[i] = (struct ngpoll_vectored_io) {
+			.op = NGPOLL_OP_WRITE, .blocks = blocks, .count = VECTORS,
+		};
 	for (;;) {
 		for (i = 0; i < BATCH; i++) {
 			uint64_t slot = idle[--nr_idle];
 
 			random = random * 0xd1342543de82ef95ULL + 1;
-			batch[i] = (struct ngpoll_vectored_io) {
-				.user_data = slot, .op = NGPOLL_OP_WRITE, .blocks = blocks,
-				.lba = (uint64_t)((__uint128_t)random * places >> 64) * blocks,
-				.vectors = vectors[slot], .count = VECTORS,
-			};
+			batch[i].lba = (uint64_t)((__uint128_t)random * places >> 64) * blocks;
+			batch[i].user_data = slot;
+			batch[i].vectors = vectors[slot];
 		}
 		ret = ngpoll_prepare_vectored(queue, batch, BATCH) != BATCH ? -1 :
 		      nr_idle >= BATCH ? ngpoll_submit(queue) : ngpoll_reap(queue, done, BATCH, DEPTH);

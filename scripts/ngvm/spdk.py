@@ -11,7 +11,7 @@ SPDK_DIR = os.environ.get("SPDK_DIR", "")
 """A source tree that was built with --with-shared. Empty if there is none."""
 CONFIGURATION = "/tmp/bdevs.json"
 SET_UP = """
-sysctl -q vm.nr_hugepages=200; mkdir -p /dev/hugepages
+sysctl -q vm.nr_hugepages=200; mkdir -p /dev/hugepages /dev/shm
 mountpoint -q /dev/hugepages || mount -t hugetlbfs none /dev/hugepages"""
 SMALL_POOLS = {"small_pool_count": 1024, "large_pool_count": 128}
 

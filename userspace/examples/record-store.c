@@ -3,7 +3,8 @@
  * Usage: record-store [--format] PARTITION FOLDER
  *
  * A store of numbered records, one to a page, which survives a crash or a power cut. It serves two
- * UNIX datagram sockets in FOLDER, each from a thread with its own queue:
+ * UNIX datagram sockets in FOLDER, each from a thread with its own queue. A client binds a socket
+ * of its own, and connects it to one of these:
  *
  *   append  takes a record's bytes, and answers with its number once the record is durable.
  *   fetch   takes a number, and answers with that number and the record's bytes. If there is no
@@ -30,13 +31,14 @@
 #define FRAMES		(2 * GROUP)	/* for each thread */
 
 /*
- * Page 0 holds an empty record with a random link. Each later record links to the checksum of the
- * one before, so what an earlier run left beyond a torn commit never joins the log.
+ * Page 0 holds an empty record. Each later one links to the checksum of the one before. No two runs
+ * write the same checksum, so what an earlier run left beyond a torn commit never joins the log.
  */
 struct page {
 	uint64_t checksum;	/* of the rest, up to the end of the record */
 	uint64_t link;
-	uint64_t bytes;
+	uint32_t run;
+	uint32_t bytes;
 	uint64_t number;	/* a reply to a fetch starts here */
 	char record[PAGE - 4 * sizeof(uint64_t)];
 };
@@ -58,7 +60,7 @@ struct server {
 
 static struct ngpoll_ns *partition;
 static struct ngpoll_pool *pool;
-static uint32_t blocks_per_page, largest_group;
+static uint32_t this_run, blocks_per_page, largest_group;
 static uint64_t nr_pages;
 static _Atomic uint64_t last_durable;
 
@@ -85,6 +87,7 @@ static uint64_t seal(struct page *page, uint64_t number, uint64_t link)
 	memset(page->record + page->bytes, 0, sizeof(page->record) - page->bytes);
 	page->number = number;
 	page->link = link;
+	page->run = this_run;
 	return page->checksum = checksum_of(page);
 }
 
@@ -172,10 +175,11 @@ static struct frame *receive(struct server *s, void *into, size_t least, size_t 
 	return frame;
 }
 
-/* A client that has gone misses its answer. */
+/* A client that has gone, or leaves its answers unread, misses this one and holds nobody up. */
 static void answer(struct server *s, struct frame *frame, const void *data, size_t bytes)
 {
-	sendto(s->socket, data, bytes, 0, (struct sockaddr *)&frame->client, frame->client_bytes);
+	sendto(s->socket, data, bytes, MSG_DONTWAIT, (struct sockaddr *)&frame->client,
+	       frame->client_bytes);
 	release(s, frame);
 }
 
@@ -207,6 +211,8 @@ static void acknowledge(struct server *s, struct group *group)
 	for (i = 0; i < group->count; i++)
 		answer(s, group->frames[i], &group->frames[i]->page->number, sizeof(uint64_t));
 	group->count = 0;
+	if (last_durable == nr_pages - 1)
+		warnx("the partition is full, so no more appends are answered");
 }
 
 /* Records gather in one group while the other is written, so the log never has a hole. */
@@ -238,8 +244,6 @@ static void serve_appends(struct server *s, uint64_t link)
 			gathering = &groups[writing == &groups[0]];
 			commit(s, writing);
 		}
-		if (next == nr_pages && !writing->count)
-			errx(1, "the partition is full");
 		sleep_until_work(s, gathering->count < largest_group && next < nr_pages);
 	}
 }
@@ -303,7 +307,7 @@ static uint64_t recover(struct server *s, bool format)
 
 	if (format) {
 		page->bytes = 0;
-		seal(page, 0, (uint64_t)arc4random() << 32 | arc4random());
+		seal(page, 0, 0);
 		if (ngpoll_write(s->queue, 0, 0, blocks_per_page, page))
 			errx(1, "%s", ngpoll_queue_error(s->queue));
 	}
@@ -331,6 +335,8 @@ static void open_partition(const char *name)
 	if (ngpoll_open(name, NGPOLL_ENGINE_BATCH, NGPOLL_OPEN_WRITE, &partition, &error))
 		errx(1, "%s", error.text);
 	info = ngpoll_info(partition);
+	if (!info->partition)
+		errx(1, "%s is a whole disk. Name one of its partitions.", info->path);
 	if (!info->block_size || info->block_size > PAGE || info->metadata_size)
 		errx(1, "%s needs blocks of at most %d bytes, without metadata", name, PAGE);
 	blocks_per_page = PAGE / info->block_size;
@@ -349,6 +355,7 @@ int main(int argc, char **argv)
 
 	if (argc != 3 + format)
 		errx(2, "usage: record-store [--format] PARTITION FOLDER");
+	this_run = arc4random();
 	open_partition(argv[argc - 2]);
 	if (chdir(argv[argc - 1]))
 		err(1, "cannot enter %s", argv[argc - 1]);

@@ -74,10 +74,9 @@ static bool is_other_path(const struct ngpoll_ns *ns, const char *disk_dir)
 /* For a partition, the same one of that disk, if it has it. */
 static void name_node_on(const struct ngpoll_ns *ns, const char *disk_dir, char node[PATH_MAX])
 {
-	long long number = ngpoll_sysfs_number(ns->where.partition_dir, "partition", 0);
 	const char *disk = basename(disk_dir);
 
-	snprintf(node, PATH_MAX, "/dev/%sp%lld", disk, number);
+	snprintf(node, PATH_MAX, "/dev/%sp%u", disk, ns->info.partition);
 	if (!ngpoll_sysfs_exists(disk_dir, basename(node)))
 		snprintf(node, PATH_MAX, "/dev/%s", disk);
 }
@@ -138,7 +137,7 @@ static int claim_block_node(struct ngpoll_ns *ns, struct ngpoll_error *error)
 {
 	const char *node = ns->where.block_node;
 
-	if (ns->confined || !*ns->where.disk_dir || hold(ns, node, O_RDONLY | O_EXCL) >= 0)
+	if (!*ns->where.disk_dir || hold(ns, node, O_RDONLY | O_EXCL) >= 0)
 		return 0;
 	return errno == EBUSY ? ngpoll_fail_in_use(error, node) :
 				ngpoll_fail_open(error, errno, node);
@@ -159,8 +158,8 @@ static int check_writable(const struct ngpoll_ns *ns, struct ngpoll_error *error
 /* For a namespace that its engine has opened. After a failure too, ngpoll_unclaim() cleans up. */
 int ngpoll_claim(struct ngpoll_ns *ns, struct ngpoll_error *error)
 {
-	bool by_driver = ns->info.path == ns->where.generic_node &&
-			 !strcmp(ns->where.driver, "ngpoll");
+	bool by_driver = ns->confined || (ns->info.path == ns->where.generic_node &&
+					  !strcmp(ns->where.driver, "ngpoll"));
 	int ret;
 
 	if (!(ns->flags & NGPOLL_OPEN_WRITE))
@@ -168,7 +167,8 @@ int ngpoll_claim(struct ngpoll_ns *ns, struct ngpoll_error *error)
 	ret = check_writable(ns, error);
 	if (ret || ns->flags & NGPOLL_OPEN_SHARED)
 		return ret;
-	ret = by_driver ? claim_by_driver(ns, error) : claim_block_node(ns, error);
+	if (!ns->confined)
+		ret = by_driver ? claim_by_driver(ns, error) : claim_block_node(ns, error);
 	if (ret || !*ns->serial || ns->has_one_controller)
 		return ret;
 	return visit_other_paths(ns, by_driver, NULL, 0, error);

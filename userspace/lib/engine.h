@@ -173,7 +173,13 @@ int ngpoll_fail_read_only(struct ngpoll_error *error, const struct ngpoll_ns *ns
 
 /* wait.c. These keep q->event_fd, for an engine that has no descriptor of its own. */
 int ngpoll_event_create(struct ngpoll_queue *q);
-void ngpoll_event_set(struct ngpoll_queue *q, bool readable);
+void ngpoll_event_change(int fd, bool readable);
+
+static inline void ngpoll_event_set(const struct ngpoll_queue *q, bool readable)
+{
+	if (unlikely(q->event_fd >= 0))
+		ngpoll_event_change(q->event_fd, readable);
+}
 
 /* memory.c */
 int ngpoll_map_memory(struct ngpoll_queue *q, size_t bytes);
@@ -219,15 +225,21 @@ static __always_inline bool op_suits(const struct target *target, unsigned int o
 	return likely(is_write <= 1 && blocks - 1 < target->max_blocks[is_write]);
 }
 
-static __always_inline bool io_suits(const struct ngpoll_queue *q, const struct target *target,
-				     const struct ngpoll_io *io)
+/* Is the I/O's data in the queue's own buffer? */
+static __always_inline bool place_suits(const struct ngpoll_queue *q, const struct target *target,
+					const struct ngpoll_io *io)
 {
 	size_t offset = (uintptr_t)io->buffer - (uintptr_t)q->buffer;
 
 	/* One test for a misaligned offset, and for one so large that the sum could wrap. */
-	return likely(op_suits(target, io->op, io->blocks) &&
-		      !(offset & ~(NGPOLL_MAX_BUFFER_BYTES - 4)) &&
+	return likely(!(offset & ~(NGPOLL_MAX_BUFFER_BYTES - 4)) &&
 		      offset + io_bytes(target, io) <= q->buffer_bytes);
+}
+
+static __always_inline bool io_suits(const struct ngpoll_queue *q, const struct target *target,
+				     const struct ngpoll_io *io)
+{
+	return op_suits(target, io->op, io->blocks) && place_suits(q, target, io);
 }
 
 /* The target of a valid I/O, or NULL. Engines call this in the loop that builds their commands. */

@@ -66,6 +66,7 @@ static void describe(struct ngpoll_ns *ns, enum ngpoll_engine engine)
 		.generic_node = where->generic_node,
 		.nsid = where->nsid,
 		.numa_node = ngpoll_sysfs_number(where->pci_dir, "numa_node", -1),
+		.partition = ngpoll_sysfs_number(where->partition_dir, "partition", 0),
 	};
 }
 

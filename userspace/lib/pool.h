@@ -42,7 +42,9 @@ static inline bool region_holds(const struct region *region, const void *memory,
 {
 	size_t offset = (uintptr_t)memory - (uintptr_t)region->start;
 
-	return offset < region->bytes && bytes <= region->bytes - offset;
+	/* The start of its first page may belong to another region. */
+	return (uintptr_t)memory >= (uintptr_t)region->named && offset < region->bytes &&
+	       bytes <= region->bytes - offset;
 }
 
 static inline unsigned int region_pieces(const struct region *region)

@@ -36,8 +36,8 @@ int ngpoll_parse_value(enum ngpoll_value_kind kind, const char *text, uint64_t m
 int ngpoll_find_drive(const char *drive, char address[NAME_MAX + 1], uint32_t *nsid,
 		      struct ngpoll_error *error);
 
-/* As ngpoll_queue_destroy(), but the buffer stays mapped. Returns the bytes for munmap(). */
-size_t ngpoll_queue_dismantle(struct ngpoll_queue *queue);
+/* As ngpoll_queue_destroy(), but the buffer stays mapped. @mapped gets the bytes for munmap(). */
+void ngpoll_queue_dismantle(struct ngpoll_queue *queue, size_t *mapped);
 /* Is this memory inside the queue's buffer, or inside one region of its pool? */
 bool ngpoll_queue_reaches(struct ngpoll_queue *queue, const void *memory, size_t bytes);
 

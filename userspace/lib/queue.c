@@ -163,25 +163,28 @@ int ngpoll_queue_create(struct ngpoll_ns *const *namespaces, unsigned int count,
 	return 0;
 }
 
-size_t ngpoll_queue_dismantle(struct ngpoll_queue *q)
+void ngpoll_queue_dismantle(struct ngpoll_queue *q, size_t *mapped)
 {
 	struct ngpoll_completion ignored[64];
-	size_t bytes = q->mapped_bytes;
 
+	*mapped = q->mapped_bytes;
 	while (ngpoll_reap(q, ignored, 1, ARRAY_SIZE(ignored)) > 0)
 		;
 	ngpoll_detach(q);
 	q->engine->destroy(q);
 	free_queue(q);
-	return bytes;
 }
 
 void ngpoll_queue_destroy(struct ngpoll_queue *q)
 {
-	void *buffer = q ? q->buffer : NULL;
+	size_t mapped;
+	void *buffer;
 
-	if (q)
-		unmap(buffer, ngpoll_queue_dismantle(q));
+	if (!q)
+		return;
+	buffer = q->buffer;
+	ngpoll_queue_dismantle(q, &mapped);
+	unmap(buffer, mapped);
 }
 
 void *ngpoll_queue_buffer(const struct ngpoll_queue *q)

@@ -25,16 +25,14 @@ int ngpoll_event_create(struct ngpoll_queue *q)
 	return q->event_fd < 0 ? ngpoll_fail_descriptor(&q->error, errno) : 0;
 }
 
-void ngpoll_event_set(struct ngpoll_queue *q, bool readable)
+void ngpoll_event_change(int fd, bool readable)
 {
 	eventfd_t count;
 
-	if (likely(q->event_fd < 0))
-		return;
 	if (readable)
-		eventfd_write(q->event_fd, 1);
+		eventfd_write(fd, 1);
 	else
-		eventfd_read(q->event_fd, &count);
+		eventfd_read(fd, &count);
 }
 
 /* Let signals in, and sleep until there may be a completion. Returns whether a handler ran. */

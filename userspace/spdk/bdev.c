@@ -4,6 +4,7 @@
 #include <spdk/json.h>
 #include <spdk/likely.h>
 #include <spdk/nvme_spec.h>
+#include <spdk/string.h>
 
 #include "bdev.h"
 
@@ -30,9 +31,14 @@ static int follow_memory(void *unused, struct spdk_mem_map *map,
 			 enum spdk_mem_map_notify_action action, void *memory, size_t bytes)
 {
 	struct ngpoll_error error;
+	int ret = action == SPDK_MEM_MAP_NOTIFY_REGISTER ?
+		  ngpoll_register(pool, memory, bytes, &error) :
+		  ngpoll_unregister(pool, memory, &error);
 
-	if (action == SPDK_MEM_MAP_NOTIFY_REGISTER ? ngpoll_register(pool, memory, bytes, &error) :
-						     ngpoll_unregister(pool, memory, &error))
+	if (ret == -ENOSPC)
+		SPDK_ERRLOG("SPDK's memory is in more than %d pieces, and ngpoll bdevs cannot use the rest. Reserve it in one piece, with --mem-size.\n",
+			    NGPOLL_MAX_POOL_GIB);
+	else if (ret && ret != -ENOENT)
 		SPDK_ERRLOG("%s\n", error.text);
 	return 0;
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "ring.h"
 #include "sysfs.h"
@@ -80,7 +81,23 @@ void ngpoll_ring_destroy(struct ngpoll_queue *q)
 
 int ngpoll_ring_descriptor(struct ngpoll_queue *q)
 {
-	return to_ring(q)->ring.ring_fd;
+	struct io_uring *ring = &to_ring(q)->ring;
+	int ret;
+
+	if (!(q->flags & NGPOLL_QUEUE_DEFER_TASKRUN))
+		return ring->ring_fd;
+	if (q->event_fd >= 0)
+		return q->event_fd;
+	/* For deferred work, some kernels wake only an eventfd, and not the ring's own pollers. */
+	ret = ngpoll_event_create(q) ?: io_uring_register_eventfd(ring, q->event_fd);
+	if (!ret) {
+		ngpoll_event_set(q, q->outstanding);
+		return q->event_fd;
+	}
+	if (q->event_fd >= 0)
+		close(q->event_fd);
+	q->event_fd = -1;
+	return ngpoll_fail_descriptor(&q->error, -ret);
 }
 
 static int enter_result(struct ngpoll_queue *q, int ret)
@@ -90,15 +107,20 @@ static int enter_result(struct ngpoll_queue *q, int ret)
 	return ngpoll_fail(&q->error, -ret, "io_uring_enter failed: %s.", strerror(-ret));
 }
 
+/* The kernel stops at a request that it rejects, and leaves the rest in the ring. */
+static bool is_stuck(struct ngpoll_queue *q)
+{
+	return !(q->flags & NGPOLL_QUEUE_SQPOLL) && unlikely(io_uring_sq_ready(&to_ring(q)->ring));
+}
+
 int ngpoll_ring_submit(struct ngpoll_queue *q)
 {
 	struct io_uring *ring = &to_ring(q)->ring;
 	int ret;
 
-	/* The kernel stops at a request that it rejects, and leaves the rest in the ring. */
 	do {
 		ret = enter_result(q, io_uring_submit(ring));
-	} while (!ret && !(q->flags & NGPOLL_QUEUE_SQPOLL) && unlikely(io_uring_sq_ready(ring)));
+	} while (!ret && is_stuck(q));
 	return ret;
 }
 
@@ -114,5 +136,6 @@ int ngpoll_ring_enter(struct ngpoll_queue *q, unsigned int min)
 		ret = io_uring_submit_and_wait(ring, min);
 	else
 		ret = io_uring_submit_and_get_events(ring);
-	return enter_result(q, ret);
+	/* Whoever does not wait here may sleep elsewhere, and must leave nothing unsent. */
+	return enter_result(q, ret) ?: unlikely(!min && is_stuck(q)) ? ngpoll_ring_submit(q) : 0;
 }

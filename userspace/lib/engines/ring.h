@@ -55,6 +55,7 @@ static __always_inline int ring_reap(struct ngpoll_queue *q, struct ngpoll_compl
 	const struct io_uring_cqe *cqes = ring->cq.cqes;
 	unsigned int reaped = 0, mask = ring->cq.ring_mask;
 
+	ngpoll_event_set(q, false);
 	/* A polled ring does not poll while it holds completions, so take those and ask again. */
 	do {
 		unsigned int i, count, head = *ring->cq.khead;
@@ -69,6 +70,8 @@ static __always_inline int ring_reap(struct ngpoll_queue *q, struct ngpoll_compl
 		io_uring_cq_advance(ring, count);
 		reaped += count;
 	} while (reaped < min);
+	if (unlikely(q->event_fd >= 0) && io_uring_cq_ready(ring))
+		ngpoll_event_set(q, true);
 	return reaped;
 }
 

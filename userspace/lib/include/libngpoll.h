@@ -103,6 +103,7 @@ struct ngpoll_info {
 	uint32_t max_open_zones;
 	uint32_t max_active_zones;
 	uint32_t max_append;		/* bytes */
+	uint32_t partition;		/* its number, or 0 for a whole namespace or a file */
 };
 
 /*
@@ -193,7 +194,11 @@ int ngpoll_queue_attach(struct ngpoll_queue *queue, struct ngpoll_pool *pool);
 enum ngpoll_op {
 	NGPOLL_OP_WRITE = 1,
 	NGPOLL_OP_READ = 2,
-	NGPOLL_OP_FLUSH = 3,	/* of the writes that have completed; it has no blocks or buffer */
+	/*
+	 * Of the writes that have completed; it has no blocks or buffer. On a polled queue of the
+	 * uring engine, ngpoll_prepare() waits for it.
+	 */
+	NGPOLL_OP_FLUSH = 3,
 };
 
 /* OR this into NGPOLL_OP_WRITE, and the write is durable when it completes. */
@@ -208,7 +213,10 @@ struct ngpoll_io {
 	uint16_t op;
 };
 
-/* The vectors hold exactly the blocks. Each starts and ends at a multiple of 4 bytes. */
+/*
+ * The vectors hold exactly the blocks. Each starts and ends at a multiple of 4 bytes. The uring,
+ * libaio and psync engines need whole blocks in each, as O_DIRECT does.
+ */
 struct ngpoll_vectored_io {
 	uint64_t user_data;
 	uint64_t lba;
@@ -288,7 +296,11 @@ struct ngpoll_cmd {
 	uint32_t metadata_bytes;
 	void *data;
 	void *metadata;
-	uint32_t timeout_ms;	/* for an admin command, or on uring_cmd; 0 is the default */
+	/*
+	 * For an admin command, and for I/O on the uring_cmd engine; 0 is the driver's own.
+	 * Only CAP_SYS_ADMIN can make it shorter than that.
+	 */
+	uint32_t timeout_ms;
 	const char *invalid;	/* what a helper found wrong; the command is then refused */
 };
 

@@ -13,23 +13,44 @@ static __always_inline struct ngpoll_ring_entry *next_entry(struct channel *c)
 	return &c->sq[c->sq_tail++ & c->mask];
 }
 
-/* Two neighbouring 32-bit fields in one store. */
+/* Two neighbouring 32-bit fields, for one store. */
+static __always_inline uint64_t pair(uint64_t first, uint64_t second)
+{
+	return htole32(1) == 1 ? first | second << 32 : second | first << 32;
+}
+
 static __always_inline void put_pair(uint32_t *place, uint32_t first, uint32_t second)
 {
-	uint64_t word = htole32(1) == 1 ? first | (uint64_t)second << 32 :
-					  second | (uint64_t)first << 32;
+	uint64_t word = pair(first, second);
 
 	memcpy(place, &word, sizeof(word));
 }
 
-/* A read or a write without metadata. Its @offset and @len are in the queue's own buffer. */
-static __always_inline struct ngpoll_ring_entry *
-write_entry(struct channel *c, uint8_t opcode, uint64_t user_data, uint64_t lba, uint32_t cdw12,
-	    uint32_t offset, uint32_t len)
-{
-	struct ngpoll_ring_entry *entry = next_entry(c);
+/* Where the next entry goes. A loop over one ring keeps it in registers. */
+struct cursor {
+	struct ngpoll_ring_entry *next, *start, *end;
+	uint64_t head;
+};
 
-	memcpy(entry, &c->head, sizeof(c->head));
+static __always_inline struct cursor cursor_of(const struct channel *c)
+{
+	return (struct cursor) { &c->sq[c->sq_tail & c->mask], c->sq, c->sq + c->mask + 1, c->head };
+}
+
+/* The caller adds what it has taken to the channel's tail. */
+static __always_inline struct ngpoll_ring_entry *advance(struct cursor *cursor)
+{
+	if (unlikely(cursor->next == cursor->end))
+		cursor->next = cursor->start;
+	return cursor->next++;
+}
+
+/* A read or a write without metadata. Its @offset and @len are in the queue's own buffer. */
+static __always_inline void write_entry(struct ngpoll_ring_entry *entry, uint64_t head,
+					uint8_t opcode, uint64_t user_data, uint64_t lba,
+					uint32_t cdw12, uint32_t offset, uint32_t len)
+{
+	memcpy(entry, &head, sizeof(head));
 	entry->opcode = opcode;
 	entry->user_data = user_data;
 	put_pair(&entry->cdw2, 0, 0);
@@ -38,15 +59,15 @@ write_entry(struct channel *c, uint8_t opcode, uint64_t user_data, uint64_t lba,
 	put_pair(&entry->cdw10, lba, lba >> 32);
 	put_pair(&entry->cdw12, cdw12, 0);
 	put_pair(&entry->cdw14, 0, 0);
-	return entry;
 }
 
-/* Is this memory aligned, and inside one piece of @region? A wrapped @offset spans pieces. */
-static __always_inline bool in_one_piece(const struct region *region, size_t offset, size_t len)
+/* Is this memory aligned, and inside one piece of @region? A sum that wraps spans pieces. */
+static __always_inline bool in_one_piece(const struct region *region, const void *memory, size_t len)
 {
-	size_t last = offset + len - 1;
+	size_t offset = (uintptr_t)memory - (uintptr_t)region->start, last = offset + len - 1;
 
-	return likely(last < region->bytes && (offset ^ last) < PIECE_BYTES && offset % 4 == 0);
+	return likely((uintptr_t)memory >= (uintptr_t)region->named && last < region->bytes &&
+		      (offset ^ last) < PIECE_BYTES && offset % 4 == 0);
 }
 
 /* Make *@region the one with this memory in one piece, and return its *@offset there. */
@@ -56,14 +77,14 @@ static __always_inline bool locate(struct ngpoll_queue *q, struct region *region
 	const struct region *other;
 
 	*offset = (uintptr_t)memory - (uintptr_t)region->start;
-	if (in_one_piece(region, *offset, len))
+	if (in_one_piece(region, memory, len))
 		return true;
 	other = ngpoll_find_region(q, memory, len);
 	if (!other)
 		return false;
 	*region = *other;
 	*offset = (uintptr_t)memory - (uintptr_t)region->start;
-	return in_one_piece(region, *offset, len);
+	return in_one_piece(region, memory, len);
 }
 
 enum variant { OWN_BUFFER, METADATA, POOL };
@@ -80,29 +101,34 @@ static __always_inline unsigned int write_entries(struct ngpoll_queue *q,
 		.buffer = q->buffer, .buffer_bytes = q->buffer_bytes,
 	};
 	struct channel *first = to_batch(q)->channels;
-	struct channel only = { .sq = first->sq, .sq_tail = first->sq_tail, .mask = first->mask,
-				.head = first->head };
+	struct cursor cursor = cursor_of(first);
 	struct region region = q->view.recent;
 
 	for (io = ios; io < end; io++) {
 		const struct ngpoll_io this = *io;
-		const struct target *target;
+		/* With one namespace, any other makes the operation an unknown one. */
+		unsigned int op = alone ? this.op | (uint32_t)this.ns << 16 : this.op;
 		struct ngpoll_ring_entry *entry;
+		const struct target *target;
 		size_t len, offset;
+		struct channel *c;
+		uint32_t cdw12;
 
-		if (unlikely(alone ? this.ns : this.ns >= limits.nr_targets))
+		if (unlikely(!alone && this.ns >= limits.nr_targets))
 			break;
 		target = &limits.targets[alone ? 0 : this.ns];
 		len = variant == METADATA ? io_data_bytes(target, &this) : io_bytes(target, &this);
 		offset = (uintptr_t)this.buffer - (uintptr_t)limits.buffer;
-		if (variant == POOL ? !op_suits(target, this.op, this.blocks) ||
-				      !locate(q, &region, this.buffer, len, &offset) :
-				      !io_suits(&limits, target, &this))
+		if (!op_suits(target, op, this.blocks) ||
+		    (variant == POOL ? !locate(q, &region, this.buffer, len, &offset) :
+				       !place_suits(&limits, target, &this)))
 			break;
-		entry = write_entry(alone ? &only : target->channel, this.op, this.user_data,
-				    this.lba,
-				    (this.blocks - 1) | (variant == METADATA ? target->control << 16 : 0),
-				    variant == POOL ? offset % PIECE_BYTES : offset, len);
+
+		c = target->channel;
+		entry = alone ? advance(&cursor) : next_entry(c);
+		cdw12 = (this.blocks - 1) | (variant == METADATA ? target->control << 16 : 0);
+		write_entry(entry, alone ? cursor.head : c->head, op, this.user_data, this.lba, cdw12,
+			    variant == POOL ? offset % PIECE_BYTES : offset, len);
 		if (variant == POOL)
 			entry->buffer = region.handle + offset / PIECE_BYTES;
 		if (variant == METADATA)
@@ -114,7 +140,7 @@ static __always_inline unsigned int write_entries(struct ngpoll_queue *q,
 		}
 	}
 	if (alone)
-		first->sq_tail = only.sq_tail;
+		first->sq_tail += io - ios;
 	return io - ios;
 }
 
@@ -145,70 +171,129 @@ unsigned int ngpoll_batch_prepare_in_pool(struct ngpoll_queue *q, const struct n
 				    write_entries(q, ios, count, POOL, false);
 }
 
-static __always_inline void write_vector(struct ngpoll_ring_vector *out,
-					 const struct region *region, size_t offset, size_t len)
+/* The aligned part of one piece of a region. */
+struct piece {
+	uintptr_t start;
+	size_t bytes;
+	struct ngpoll_ring_vector first;	/* the place of its first byte */
+};
+
+/* The piece of @region that has @memory, or nothing. */
+static struct piece piece_at(const struct region *region, const void *memory)
 {
-	out->offset = offset % PIECE_BYTES;
-	out->len = len;
-	out->buffer = region->handle + offset / PIECE_BYTES;
+	size_t skipped, lead, bytes;
+
+	if (!region)
+		return (struct piece) {};
+	skipped = ((uintptr_t)memory - (uintptr_t)region->start) / PIECE_BYTES * PIECE_BYTES;
+	bytes = MIN(region->bytes - skipped, PIECE_BYTES);
+	lead = skipped ? 0 : MIN(roundup((size_t)(region->named - region->start), 4), bytes);
+	return (struct piece) {
+		(uintptr_t)region->start + skipped + lead, bytes - lead,
+		{ .offset = lead, .buffer = region->handle + skipped / PIECE_BYTES },
+	};
+}
+
+static __cold noinline bool change_piece(struct ngpoll_queue *q, struct piece *piece,
+					 const struct iovec *vector)
+{
+	*piece = piece_at(ngpoll_find_region(q, vector->iov_base, vector->iov_len), vector->iov_base);
+	return piece->bytes &&
+	       (uintptr_t)vector->iov_base - piece->start + vector->iov_len <= piece->bytes;
 }
 
 /* Returns false unless the vectors are valid, each in one piece, and together @bytes long. */
-static __always_inline bool write_vectors(struct ngpoll_queue *q, struct region *region,
+static __always_inline bool write_vectors(struct ngpoll_queue *q, struct piece *piece,
 					  struct ngpoll_ring_vector *out,
-					  const struct iovec *vector, uint32_t count, size_t bytes)
+					  const struct iovec *vector, uint32_t count, size_t bytes,
+					  bool may_move)
 {
 	const struct iovec *end = vector + count;
+	/* One test at the end finds what is misaligned, empty, or so far out that a sum has wrapped. */
+	size_t bits = 0;
 
 	do {
-		size_t offset, len = vector->iov_len;
+		size_t offset = (uintptr_t)vector->iov_base - piece->start, len = vector->iov_len;
+		uint64_t place;
 
-		if (unlikely(len - 1 >= bytes || len % 4) ||
-		    !locate(q, region, vector->iov_base, len, &offset))
-			return false;
-		write_vector(out++, region, offset, len);
+		if (unlikely(offset + len > piece->bytes)) {
+			if (!may_move || !change_piece(q, piece, vector))
+				return false;
+			offset = (uintptr_t)vector->iov_base - piece->start;
+		}
+		bits |= offset;
+		bits |= len - 4;
 		bytes -= len;
+		/* The offset and the handle, in one store. */
+		memcpy(&place, &piece->first, sizeof(place));
+		place += pair(offset, 0);
+		memcpy(out, &place, sizeof(place));
+		out++->len = len;
 	} while (++vector < end);
-	return !bytes;
+	return !((bits & ~(PIECE_BYTES - 4)) | bytes);
 }
 
-static __always_inline void mark_vectored(struct ngpoll_ring_entry *entry)
+/* It takes the leading I/Os that are for one namespace and, unless @may_move, in one piece. */
+static __always_inline unsigned int write_vectored(struct ngpoll_queue *q, struct piece *piece,
+						   const struct ngpoll_vectored_io *ios,
+						   unsigned int count, bool may_move)
 {
-	entry->flags = NGPOLL_ENTRY_VECTORED;
-	entry->buffer = 0;
+	const struct ngpoll_vectored_io *io, *end = ios + count;
+	const unsigned int ns = ios->ns;
+	const struct target *target = &q->targets[ns];
+	struct channel *c = target->channel;
+	struct cursor cursor = cursor_of(c);
+	uint32_t used = has_unsent(c) ? c->vectors_used : 0;
+	struct ngpoll_ring_entry model;
+
+	memcpy(&model, &c->head, sizeof(c->head));
+	model.flags = NGPOLL_ENTRY_VECTORED;
+	memcpy(&cursor.head, &model, sizeof(cursor.head));
+	for (io = ios; io < end && io->ns == ns; io++) {
+		uint32_t op = io->op, blocks = io->blocks, cdw12 = blocks - 1, nr = io->count;
+		struct ngpoll_ring_entry *entry;
+
+		if (unlikely(op == (NGPOLL_OP_WRITE | NGPOLL_FUA))) {
+			op = NGPOLL_OP_WRITE;
+			cdw12 |= CDW12_FUA;
+		}
+		if (!op_suits(target, op, blocks) ||
+		    unlikely(nr - 1 >= NGPOLL_MAX_VECTORS || used + nr > c->nr_vectors))
+			break;
+		/* The driver does not look at the entry unless the tail passes it. */
+		entry = advance(&cursor);
+		write_entry(entry, cursor.head, op, io->user_data, io->lba, cdw12, used, nr);
+		if (unlikely(!write_vectors(q, piece, &c->vectors[used], io->vectors, nr,
+					    (size_t)blocks * target->stride, may_move)))
+			break;
+		used += nr;
+	}
+	c->vectors_used = used;
+	c->sq_tail += io - ios;
+	return io - ios;
+}
+
+/* A loop without a call in it keeps more in registers. */
+static noinline unsigned int write_in_piece(struct ngpoll_queue *q, struct piece *piece,
+					    const struct ngpoll_vectored_io *ios, unsigned int count)
+{
+	return write_vectored(q, piece, ios, count, false);
 }
 
 unsigned int ngpoll_batch_prepare_vectored(struct ngpoll_queue *q,
 					   const struct ngpoll_vectored_io *ios, unsigned int count)
 {
-	const struct ngpoll_vectored_io *io;
-	struct region region;
+	unsigned int more = !to_batch(q)->has_metadata, taken = 0;
+	struct piece piece;
 
-	if (unlikely(to_batch(q)->has_metadata))
-		return 0;
 	follow_pool(q);
-	region = q->view.recent;
-	for (io = ios; io < ios + count && io->ns < q->nr_targets; io++) {
-		const struct target *target = &q->targets[io->ns];
-		bool fua = io->op == (NGPOLL_OP_WRITE | NGPOLL_FUA);
-		unsigned int op = fua ? NGPOLL_OP_WRITE : io->op;
-		struct channel *c = target->channel;
-		struct ngpoll_ring_entry *entry;
-
-		if (!has_unsent(c))
-			c->vectors_used = 0;
-		if (!op_suits(target, op, io->blocks) || io->count - 1 >= NGPOLL_MAX_VECTORS ||
-		    c->vectors_used + io->count > c->nr_vectors ||
-		    !write_vectors(q, &region, &c->vectors[c->vectors_used], io->vectors, io->count,
-				   (size_t)io->blocks * target->stride))
-			break;
-		entry = write_entry(c, op, io->user_data, io->lba,
-				    (io->blocks - 1) | (fua ? CDW12_FUA : 0), c->vectors_used, io->count);
-		mark_vectored(entry);
-		entry->metadata_len = 0;
-		c->vectors_used += io->count;
+	piece = piece_at(&q->view.recent, q->view.recent.start);
+	while (more && taken < count && ios[taken].ns < q->nr_targets) {
+		more = write_in_piece(q, &piece, ios + taken, count - taken) ?:
+		       write_vectored(q, &piece, ios + taken, count - taken, true);
+		taken += more;
 	}
-	return io - ios;
+	return taken;
 }
 
 /* Write checked memory as vectors from @out on, one for each piece. Returns how many those are. */
@@ -224,7 +309,10 @@ static unsigned int split(struct ngpoll_queue *q, struct ngpoll_ring_vector *out
 		return 0;
 	for (offset = (const char *)memory - region->start; bytes; offset += len, bytes -= len) {
 		len = MIN(bytes, PIECE_BYTES - offset % PIECE_BYTES);
-		write_vector(&out[count++], region, offset, len);
+		out[count++] = (struct ngpoll_ring_vector) {
+			.offset = offset % PIECE_BYTES, .len = len,
+			.buffer = region->handle + offset / PIECE_BYTES,
+		};
 	}
 	return count;
 }
@@ -243,9 +331,10 @@ static int hand_over(struct ngpoll_queue *q, struct channel *c, struct ngpoll_ri
 			return ret;
 		c->vectors_used = 0;
 	}
-	mark_vectored(entry);
+	entry->flags = NGPOLL_ENTRY_VECTORED;
 	entry->offset = c->vectors_used;
 	entry->len = nr_data;
+	entry->metadata_buffer = !!nr_metadata;
 	entry->metadata_offset = c->vectors_used + nr_data;
 	entry->metadata_len = nr_metadata;
 	for (i = 0; i < nr_data + nr_metadata; i++)

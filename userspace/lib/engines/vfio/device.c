@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <linux/pci_regs.h>
 #include <linux/vfio.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -15,6 +16,13 @@
 #define FIRST_IOVA	(4ULL << 30)
 /* Lets the IOMMU use huge pages for huge pages. */
 #define IOVA_ALIGN	(2ULL << 20)
+#define LARGEST_STEP	(1UL << 30)
+
+struct vfio_range {
+	uint64_t iova;
+	size_t bytes;
+	struct vfio_range *next;
+};
 
 static int fail_step(struct ngpoll_error *error, const char *address, const char *step)
 {
@@ -88,6 +96,7 @@ int ngpoll_vfio_open(struct vfio_device *dev, const char *pci_dir, struct ngpoll
 
 	*dev = (struct vfio_device) {
 		.container = -1, .group = -1, .fd = -1, .next_iova = FIRST_IOVA,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	ret = open_group(dev, pci_dir, error);
 	if (ret)
@@ -109,6 +118,12 @@ int ngpoll_vfio_open(struct vfio_device *dev, const char *pci_dir, struct ngpoll
 
 void ngpoll_vfio_close(struct vfio_device *dev)
 {
+	struct vfio_range *next;
+
+	for (; dev->spare; dev->spare = next) {
+		next = dev->spare->next;
+		free(dev->spare);
+	}
 	if (dev->fd >= 0)
 		close(dev->fd);
 	if (dev->group >= 0)
@@ -120,6 +135,47 @@ void ngpoll_vfio_close(struct vfio_device *dev)
 uint64_t ngpoll_vfio_reserve(struct vfio_device *dev, size_t bytes)
 {
 	return __atomic_fetch_add(&dev->next_iova, roundup(bytes, IOVA_ALIGN), __ATOMIC_RELAXED);
+}
+
+/* Ranges come in few sizes, so that a spare one is likely to fit exactly. */
+static size_t range_bytes(size_t bytes)
+{
+	size_t size = IOVA_ALIGN;
+
+	while (size < bytes && size < LARGEST_STEP)
+		size *= 2;
+	return roundup(bytes, size);
+}
+
+uint64_t ngpoll_vfio_borrow(struct vfio_device *dev, size_t bytes)
+{
+	struct vfio_range *range, **link = &dev->spare;
+	uint64_t iova;
+
+	pthread_mutex_lock(&dev->lock);
+	while ((range = *link) && range->bytes != range_bytes(bytes))
+		link = &range->next;
+	if (range)
+		*link = range->next;
+	pthread_mutex_unlock(&dev->lock);
+	iova = range ? range->iova : ngpoll_vfio_reserve(dev, range_bytes(bytes));
+	free(range);
+	return iova;
+}
+
+/* Without memory for the record, the addresses are simply not used again. */
+void ngpoll_vfio_give_back(struct vfio_device *dev, uint64_t iova, size_t bytes)
+{
+	struct vfio_range *range = malloc(sizeof(*range)), **link = &dev->spare;
+
+	if (!range)
+		return;
+	*range = (struct vfio_range) { iova, range_bytes(bytes), NULL };
+	pthread_mutex_lock(&dev->lock);
+	while (*link)
+		link = &(*link)->next;
+	*link = range;
+	pthread_mutex_unlock(&dev->lock);
 }
 
 int ngpoll_vfio_map(struct vfio_device *dev, void *memory, size_t bytes, uint64_t iova,

@@ -47,8 +47,10 @@ int ngpoll_vfio_remove_region(struct ngpoll_queue *q, const struct region *regio
 		uint64_t iova = qp->region_iovas[region->handle];
 
 		qp->region_iovas[region->handle] = 0;
-		if (iova && !shared_iova(q, qp->ctrl, region->handle))
-			ngpoll_vfio_unmap(&qp->ctrl->dev, iova, whole_pages(region->bytes));
+		if (!iova || shared_iova(q, qp->ctrl, region->handle))
+			continue;
+		ngpoll_vfio_unmap(&qp->ctrl->dev, iova, whole_pages(region->bytes));
+		ngpoll_vfio_give_back(&qp->ctrl->dev, iova, whole_pages(region->bytes));
 	}
 	return 0;
 }
@@ -64,10 +66,11 @@ int ngpoll_vfio_add_region(struct ngpoll_queue *q, const struct region *region,
 		int ret = 0;
 
 		if (!iova) {
-			iova = ngpoll_vfio_reserve(&qp->ctrl->dev, bytes);
+			iova = ngpoll_vfio_borrow(&qp->ctrl->dev, bytes);
 			ret = ngpoll_vfio_map(&qp->ctrl->dev, region->start, bytes, iova, NULL);
 		}
 		if (ret) {
+			ngpoll_vfio_give_back(&qp->ctrl->dev, iova, bytes);
 			ngpoll_vfio_remove_region(q, region);
 			return ngpoll_fail_region(error, -ret, bytes);
 		}

@@ -37,6 +37,7 @@ class AsyncQueue:
             if error.errno != errno.EOPNOTSUPP:
                 raise
             self._descriptor = None
+        queue.before_close.append(lambda: self._fail_all(ValueError("the queue has been closed")))
 
     def _reap_soon(self) -> None:
         """So that one system call sends what all tasks prepare in this pass of the loop."""
@@ -44,14 +45,22 @@ class AsyncQueue:
             self._scheduled = True
             self._loop.call_soon(self._reap)
 
+    def _fail_all(self, error: Exception) -> None:
+        if self._pending and self._descriptor is not None:
+            self._loop.remove_reader(self._descriptor)
+        while self._pending:
+            self._pending.popitem()[1].set_exception(error)
+
     def _reap(self) -> None:
         self._scheduled = False
+        if not self._pending:
+            return
         try:
-            for done in self._queue.reap(0) if self._pending else ():
-                self._pending.pop(done.user_data).set_result(done)
-        except (ffi.Error, ValueError) as error:
-            while self._pending:
-                self._pending.popitem()[1].set_exception(error)
+            for done in self._queue.reap(0):
+                if ending := self._pending.pop(done.user_data, None):
+                    ending.set_result(done)
+        except ffi.Error as error:
+            self._fail_all(error)
         if self._descriptor is None:
             if self._pending:
                 self._reap_soon()

@@ -67,7 +67,7 @@ class RawInfo(Structure):
         *fields(c_uint8, "protection_type command_set"),
         ("capabilities", c_uint32),
         ("zone_blocks", c_uint64),
-        *fields(c_uint32, "max_open_zones max_active_zones max_append"),
+        *fields(c_uint32, "max_open_zones max_active_zones max_append partition"),
     )
 
 
@@ -165,7 +165,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "kv_delete": (RawCommand, c_char_p, c_size_t),
     "kv_exist": (RawCommand, c_char_p, c_size_t),
     # private.h
-    "queue_dismantle": (c_size_t, POINT),
+    "queue_dismantle": (None, POINT, POINT),
     "queue_reaches": (c_bool, POINT, POINT, c_size_t),
     "find_drive": (c_int, c_char_p, POINT, POINT, POINT),
     "parse_value": (c_int, c_int, c_char_p, c_uint64, c_uint64, POINT, POINT),

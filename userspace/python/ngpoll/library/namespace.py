@@ -65,6 +65,7 @@ class Info:
     max_open_zones: int
     max_active_zones: int
     max_append: int
+    partition: int = 0
 
     @classmethod
     def of(cls, raw: ffi.RawInfo) -> Self:

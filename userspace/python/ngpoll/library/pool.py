@@ -5,6 +5,7 @@ from ctypes import byref, c_void_p
 from typing import TYPE_CHECKING, Self
 
 from . import ffi
+from .staging import Staging
 
 if TYPE_CHECKING:
     from collections.abc import Buffer
@@ -17,6 +18,7 @@ class PoolHandle(c_void_p):
         super().__init__()
         # A view keeps its object from being freed or resized.
         self.regions: dict[int | None, memoryview] = {}
+        self.staging = Staging()
         ffi.checked("pool_create", byref(self))
         ffi.call_when_unused(self, "pool_destroy", self.value, self.regions)
 

@@ -10,7 +10,7 @@ import math
 import os
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from ctypes import byref, c_char, c_size_t, c_uint64, c_void_p, sizeof
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -18,8 +18,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from . import ffi
 from .commands import FROM_DRIVE, Command
 from .namespace import Namespace
-from .pool import Pool
-from .staging import Loan, Staging
+from .pool import Pool, PoolHandle
+from .staging import Loan
 
 if TYPE_CHECKING:
     from collections.abc import Buffer
@@ -48,12 +48,13 @@ def unmap(address: int | None, size: c_size_t) -> None:
 
 
 def dismantle(
-    handle: c_void_p, mapped: c_size_t, staging: Staging, creator: int, *_kept: object
+    handle: c_void_p, mapped: c_size_t, pool: PoolHandle, loans: dict[int, Loan], creator: int, *_kept: object
 ) -> None:
     # A forked child must leave the drive, which it shares, to its parent.
     if os.getpid() == creator:
-        mapped.value = ffi.call("queue_dismantle", handle)
-        staging.close()
+        ffi.call("queue_dismantle", handle, byref(mapped))
+        while loans:
+            pool.staging.take_back(loans.popitem()[1])
 
 
 class Queue:
@@ -90,7 +91,8 @@ class Queue:
             max_io_bytes + max_io_bytes // (info.block_size or 1) * info.metadata_size
             for info in self._infos
         )
-        self._staging = Staging(regions)
+        self.before_close: list[Callable[[], None]] = []
+        """For whoever watches the descriptor, which close() takes away."""
         self._tokens = itertools.count()
         self._loans: dict[int, Loan] = {}
         self._ended: dict[int, Completion] = {}
@@ -100,10 +102,10 @@ class Queue:
         address, mapped = ffi.call("queue_buffer", self._handle), c_size_t()
         memory = (c_char * buffer_bytes).from_address(address or 0)
         weakref.finalize(memory, unmap, address, mapped).atexit = False
-        self._memory = weakref.ref(memory)
-        kept = (memory, handles, self._loans)
+        # Only the finalizer holds these, so that close() lets go of them.
+        self._memory, self._pool = weakref.ref(memory), weakref.proxy(regions)
         self._dismantle = weakref.finalize(
-            self, dismantle, self._handle, mapped, self._staging, os.getpid(), kept
+            self, dismantle, self._handle, mapped, regions, self._loans, os.getpid(), memory, handles
         )
         try:
             self._call("queue_attach", regions)
@@ -122,8 +124,9 @@ class Queue:
 
     @property
     def outstanding(self) -> int:
-        """How many I/Os the drives have yet to end."""
-        return int(self._call("queue_outstanding", counts=True))
+        """How many I/Os have been prepared, and not yet returned by reap()."""
+        self._absorb()
+        return int(self._call("queue_outstanding", counts=True)) + len(self._ended)
 
     def fileno(self) -> int:
         """Readable when reap(0) may find a completion. A polled queue has no descriptor."""
@@ -150,7 +153,7 @@ class Queue:
             for view in views
         ):
             return views
-        return [self._staging.lend(loan, views, from_drive)]
+        return [self._pool.staging.lend(loan, views, from_drive, self._pool.register)]
 
     def _place_command(self, loan: Loan, command: Command) -> ffi.RawCommand:
         loan.kept.append(command)
@@ -164,12 +167,13 @@ class Queue:
 
     @contextmanager
     def _waiting(self) -> Iterator[Loan]:
+        self._check_open()
         loan = Loan()
         try:
             yield loan
             loan.copy_back()
         finally:
-            self._staging.take_back(loan)
+            self._pool.staging.take_back(loan)
 
     def _transfer(self, name: str, lba: int, view: memoryview, ns: int) -> None:
         blocks = self._blocks(ns, [view])
@@ -197,12 +201,13 @@ class Queue:
     @contextmanager
     def _preparing(self, user_data: int) -> Iterator[tuple[int, Loan]]:
         """The loan is on record first, since Ctrl-C can hide that the library took the I/O."""
+        self._check_open()
         token, loan = next(self._tokens), Loan(ffi.fitting(c_uint64, user_data))
         self._loans[token] = loan
         try:
             yield token, loan
         except (ffi.Error, ValueError, TypeError, OverflowError):
-            self._staging.take_back(self._loans.pop(token))
+            self._pool.staging.take_back(self._loans.pop(token))
             raise
 
     def _prepare(self, op: int, lba: int, views: list[memoryview], user_data: int, ns: int) -> None:
@@ -258,7 +263,7 @@ class Queue:
                     loan.copy_back()
                 self._ended[raw.user_data] = Completion(loan.user_data, raw.status, raw.result)
                 del self._loans[raw.user_data]
-                self._staging.take_back(loan)
+                self._pool.staging.take_back(loan)
         for raw in reversed(stored):
             raw.status = NO_COMPLETION
 
@@ -282,7 +287,7 @@ class Queue:
             left = max(deadline - time.monotonic(), 0)
             self._reap_within(max(at_least - len(self._ended), 0), min(left, LONGEST_WAIT_SECONDS))
             self._absorb()
-            if len(self._ended) >= at_least or not left or not self.outstanding:
+            if len(self._ended) >= at_least or not left or self.outstanding == len(self._ended):
                 break
         # Python runs no signal handler between these stores and the return.
         ended, self._ended = list(self._ended.values()), {}
@@ -290,8 +295,10 @@ class Queue:
 
     def close(self) -> None:
         """Wait for the I/Os, and give the leases back. Slices of the buffer stay valid."""
+        while self.before_close:
+            self.before_close.pop()()
+        self._absorb()
         self._dismantle()
-        self._loans.clear()
 
     def __enter__(self) -> Self:
         return self

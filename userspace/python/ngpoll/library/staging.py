@@ -1,14 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Registered memory, through which a queue copies the buffers that its drives cannot reach."""
+"""Registered memory, through which queues copy the buffers that their drives cannot reach."""
 
+import errno
 import mmap
+import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from .pool import PoolHandle
+from . import ffi
 
 FIRST_REGION_BYTES = 64 << 10
+Register = Callable[[memoryview], None]
 
 
 @dataclass
@@ -27,31 +30,44 @@ class Loan:
 
 
 class Staging:
-    """A pool has room for few regions, so each new one is twice as large as the last."""
+    """All queues of a pool share one. It lasts as long as the pool, and never shrinks."""
 
-    def __init__(self, pool: PoolHandle) -> None:
-        self._pool: PoolHandle | None = pool
-        self._regions: list[memoryview] = []
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._region_bytes = FIRST_REGION_BYTES
         self._unused = memoryview(bytearray())
         self._free: dict[int, list[memoryview]] = defaultdict(list)
 
-    def _take(self, needed: int) -> memoryview:
-        assert self._pool is not None
-        size = max(1 << (needed - 1).bit_length(), mmap.PAGESIZE)
-        if self._free[size]:
-            return self._free[size].pop()
-        if len(self._unused) < size:
-            doubled = 2 * len(self._regions[-1]) if self._regions else FIRST_REGION_BYTES
-            region = memoryview(mmap.mmap(-1, max(size, doubled), mmap.MAP_PRIVATE))
-            self._pool.register(region)
-            self._regions.append(region)
-            self._unused = region
-        block, self._unused = self._unused[:size], self._unused[size:]
-        return block
+    def _grow(self, needed: int, register: Register) -> None:
+        """A pool has room for few regions, so each is twice the last, if ulimit -l allows."""
+        while True:
+            size = max(needed, self._region_bytes)
+            region = memoryview(mmap.mmap(-1, size, mmap.MAP_PRIVATE))
+            try:
+                register(region)
+            except ffi.Error as error:
+                if error.errno != errno.ENOMEM or size == needed:
+                    raise
+                self._region_bytes = size // 2
+            else:
+                self._unused, self._region_bytes = region, 2 * size
+                return
 
-    def lend(self, loan: Loan, views: Sequence[memoryview], from_drive: bool) -> memoryview:
+    def _take(self, needed: int, register: Register) -> memoryview:
+        size = max(1 << (needed - 1).bit_length(), mmap.PAGESIZE)
+        with self._lock:
+            if self._free[size]:
+                return self._free[size].pop()
+            if len(self._unused) < size:
+                self._grow(size, register)
+            block, self._unused = self._unused[:size], self._unused[size:]
+            return block
+
+    def lend(
+        self, loan: Loan, views: Sequence[memoryview], from_drive: bool, register: Register
+    ) -> memoryview:
         """Return one copy of all `views`. Bytes that a drive leaves alone keep their value."""
-        block, offset = self._take(sum(map(len, views))), 0
+        block, offset = self._take(sum(map(len, views)), register), 0
         loan.blocks.append(block)
         for view in views:
             copy = block[offset : offset + len(view)]
@@ -65,10 +81,3 @@ class Staging:
         while loan.blocks:
             block = loan.blocks.pop()
             self._free[len(block)].append(block)
-
-    def close(self) -> None:
-        """The pool keeps the program's own regions from being closed, so let go of it too."""
-        while self._pool is not None and self._regions:
-            self._pool.unregister(self._regions.pop())
-        self._pool, self._unused = None, memoryview(bytearray())
-        self._free.clear()
