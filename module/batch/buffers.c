@@ -55,7 +55,7 @@ long ngpoll_batch_register(struct ngpoll_batch *ring, const struct ngpoll_ring_b
 	return install(ring, ngpoll_premapped_adopt(ring->file.ctrl, pins), request->handle);
 }
 
-/* Whoever has @source can read and write its buffers already. The first registrant goes on paying. */
+/* Whoever has @source can read and write its buffers already. The first registrant still pays. */
 long ngpoll_batch_share(struct ngpoll_batch *ring, struct ngpoll_batch *source, u8 handle)
 {
 	unsigned long flags = ngpoll_queue_lock(source->q);
@@ -109,7 +109,7 @@ long ngpoll_batch_unregister(struct ngpoll_batch *ring, unsigned long handle)
 	return ret;
 }
 
-/* A list for each slot that the ring can fill. Where DMA must be synced, no command is a bulk one. */
+/* A list for each slot that the ring can fill. Where DMA must be synced, nothing goes in bulk. */
 int ngpoll_batch_alloc_lists(struct ngpoll_batch *ring)
 {
 	unsigned int count = min_t(u32, ring->entries, ring->q->depth - 1);

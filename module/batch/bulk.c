@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Bulk commands: reads and writes that go from the ring to the SQ in a run, under one hold of the
- * queue lock. An entry that a run does not take is read afresh, and refused if need be, in general.c.
+ * queue lock. general.c reads afresh, and may refuse, an entry that a run does not take.
  */
 #include "batch/lists.h"
 #include "batch/plain.h"
@@ -79,7 +79,8 @@ static __always_inline bool post_listed(struct ngpoll_batch *ring, struct ngpoll
 	    !ngpoll_batch_copy(ring, sqe, entry, head, cdw12, confined))
 		return false;
 	if (run == RUN_VECTORS ? !ngpoll_list_vectors(ring, &ring->lists[slot], entry, sqe, len) :
-				 !ngpoll_list_any(ring, &ring->lists[slot], entry, sqe, len, vectored))
+				 !ngpoll_list_any(ring, &ring->lists[slot], entry, sqe, len,
+						  vectored))
 		return false;
 	ngpoll_bulk_post(bulk, &ring->bulk, READ_ONCE(entry->user_data), ring->list_memory);
 	return true;

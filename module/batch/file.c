@@ -141,7 +141,8 @@ static int lay_out(struct ngpoll_ring_setup *setup)
 
 	setup->entries = roundup_pow_of_two(setup->entries);
 	setup->vectors = setup->vectors ? roundup_pow_of_two(setup->vectors) : 0;
-	setup->features = NGPOLL_FEATURE_METADATA | NGPOLL_FEATURE_URING_KICK | NGPOLL_FEATURE_PEEK |
+	setup->features = NGPOLL_FEATURE_METADATA | NGPOLL_FEATURE_URING_KICK |
+			  NGPOLL_FEATURE_PEEK |
 			  (setup->flags & NGPOLL_LEASE_INTERRUPTS ? NGPOLL_FEATURE_SLEEP : 0);
 	setup->sq_offset = sizeof(struct ngpoll_ring_indices);
 	setup->cq_offset = setup->sq_offset + setup->entries * sizeof(struct ngpoll_ring_entry);

@@ -79,8 +79,8 @@ static int take_vectors(struct ngpoll_batch_cmd *cmd, struct taken *taken)
 
 		if (!len || !IS_ALIGNED(len, 4))
 			return -EINVAL;
-		taken->parts[i] = use_part(cmd, READ_ONCE(vector->buffer), READ_ONCE(vector->offset),
-					   len);
+		taken->parts[i] = use_part(cmd, READ_ONCE(vector->buffer),
+					   READ_ONCE(vector->offset), len);
 	}
 	return 0;
 }

@@ -4,7 +4,7 @@
 
 static_assert(sizeof(struct ngpoll_ring_completion) == 24);
 
-/* As ngpoll_batch_post_leading(), for one entry, where setting up a run would be most of the work. */
+/* As ngpoll_batch_post_leading(), for one entry, where setting up a run would cost more. */
 static __always_inline bool post_lone(struct ngpoll_batch *ring, struct ngpoll_queue *q)
 {
 	const struct ngpoll_ring_entry *entry = ngpoll_batch_next(ring);

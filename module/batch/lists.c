@@ -80,8 +80,8 @@ static bool add_vectors(const struct ngpoll_batch *ring, struct filling *f,
 }
 
 bool ngpoll_list_any(const struct ngpoll_batch *ring, struct ngpoll_batch_list *list,
-		     const struct ngpoll_ring_entry *entry, struct nvme_common_command *sqe, u32 len,
-		     bool vectored)
+		     const struct ngpoll_ring_entry *entry, struct nvme_common_command *sqe,
+		     u32 len, bool vectored)
 {
 	struct filling f = { .list = list, .left = len, .sgl = ring->q->caps & NGPOLL_DMA_SGL };
 

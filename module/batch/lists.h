@@ -11,8 +11,8 @@
 #include "cmd/dma.h"
 
 bool ngpoll_list_any(const struct ngpoll_batch *ring, struct ngpoll_batch_list *list,
-		     const struct ngpoll_ring_entry *entry, struct nvme_common_command *sqe, u32 len,
-		     bool vectored);
+		     const struct ngpoll_ring_entry *entry, struct nvme_common_command *sqe,
+		     u32 len, bool vectored);
 
 /* Find a vectored entry's vectors. Returns false if they are fewer than @least, or too many. */
 static __always_inline bool ngpoll_vectors_of(const struct ngpoll_batch *ring,

@@ -139,7 +139,7 @@ static int open_exclusively(struct claimed_disk *disk)
 	return 0;
 }
 
-/* Claim the file's namespace or partition until it is closed. Claims with one nonzero @key coexist. */
+/* Claim the file's namespace or partition until its close. Claims with one nonzero @key coexist. */
 int ngpoll_claim(struct ngpoll_file *file, u64 key)
 {
 	struct ngpoll_claim *claim;

@@ -21,7 +21,7 @@ struct ngpoll_disk {
 	unsigned int default_timeout;	/* the rq_timeout that the driver last set, in jiffies */
 	struct notifier_block timeout_follower;
 
-	struct list_head claimable;	/* under the lock in claim.c; @gendisk lives while it is listed */
+	struct list_head claimable;	/* under claim.c's lock; @gendisk outlives the listing */
 
 	/* Only dev/publish.c's work item changes these. */
 	struct gendisk *gendisk;

@@ -28,7 +28,8 @@ static bool writes(const struct ngpoll_cmd *cmd)
 {
 	u8 opcode = cmd->sqe.common.opcode;
 
-	return opcode == nvme_cmd_write || opcode == nvme_cmd_write_zeroes || opcode == nvme_cmd_dsm;
+	return opcode == nvme_cmd_write || opcode == nvme_cmd_write_zeroes ||
+	       opcode == nvme_cmd_dsm;
 }
 
 static bool is_understood(const struct nvme_common_command *sqe)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Listing parts of premapped buffers for a command, and copying those that the device cannot take. */
+/* Listing a command's parts of premapped buffers, and copying those that the device cannot take. */
 #include "cmd/parts.h"
 
 /* What the first @len bytes of some parts look like to the device. */

@@ -6,7 +6,7 @@
 #include "cmd/buffers.h"
 #include "cmd/premapped.h"
 
-/* It lies inside @buf. It starts at a multiple of 4 bytes, and ends at one unless it is the last. */
+/* Inside @buf. It starts at a multiple of 4 bytes, and ends at one unless it is the last. */
 struct ngpoll_part {
 	const struct ngpoll_premapped *buf;
 	u32 offset;

@@ -146,8 +146,10 @@ static int check_permission(const struct ngpoll_cmd *cmd)
 {
 	if (ngpoll_is_admin_opener(cmd->file))
 		return 0;
+	if (cmd->file->partition && cmd->ns)
+		return ngpoll_confine_admit(cmd);
 	if (cmd->file->partition)
-		return cmd->ns ? ngpoll_confine_admit(cmd) : admin_is_open_to_user(cmd) ? 0 : -EACCES;
+		return admin_is_open_to_user(cmd) ? 0 : -EACCES;
 	if (cmd->ns ? io_is_open_to_user(cmd) : admin_is_open_to_user(cmd))
 		return 0;
 	return capable(CAP_SYS_ADMIN) ? 0 : -EACCES;

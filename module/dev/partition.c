@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * A partition's file, which stands in for /dev/ngXnY where a program may use one partition only. A
- * block node's ioctl is not told its file, so only a file of our own can hold a claim until a close.
+ * block node's ioctl is not told its file, so only a file of our own can hold a claim.
  */
 #include <linux/anon_inodes.h>
 #include <linux/cred.h>
@@ -49,7 +49,7 @@ static long partition_ioctl(struct file *filp, unsigned int request, unsigned lo
 /* Each ring holds a reference on the file, so all commands have ended. */
 static int partition_release(struct inode *inode, struct file *filp)
 {
-	struct partition_file *opened = container_of(filp->private_data, struct partition_file, file);
+	struct partition_file *opened = container_of(filp->private_data, typeof(*opened), file);
 
 	/* The rings have passed the page cache by. */
 	if (opened->file.access & NGPOLL_ACCESS_WRITE)
@@ -94,8 +94,8 @@ static struct partition_file *create(struct ngpoll_ns *ns, struct block_device *
 	struct partition_file *opened;
 	struct file *bdev_file;
 
-	bdev_file = bdev_file_open_by_dev(partition->bd_dev, mode & (BLK_OPEN_READ | BLK_OPEN_WRITE),
-					  NULL, NULL);
+	bdev_file = bdev_file_open_by_dev(partition->bd_dev,
+					  mode & (BLK_OPEN_READ | BLK_OPEN_WRITE), NULL, NULL);
 	if (IS_ERR(bdev_file))
 		return ERR_CAST(bdev_file);
 	/* The disk may have been deleted meanwhile, and its number given to another. */

@@ -88,8 +88,8 @@ static void list_free_slots(struct ngpoll_queue *q)
 }
 
 /*
- * For a new batch ring on an idle queue. Nothing of earlier completions stays in the CQ, and N commands
- * in flight take the first N slots.
+ * For a new batch ring on an idle queue. Nothing of earlier completions stays in the CQ, and
+ * N commands in flight take the first N slots.
  */
 void ngpoll_queue_renew(struct ngpoll_queue *q, ngpoll_end_fn end_bulk)
 {

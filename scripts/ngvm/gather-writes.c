@@ -60,7 +60,8 @@ static _Noreturn void run(struct ngpoll_queue *queue, uint32_t blocks, uint64_t 
 			batch[i].vectors = vectors[slot];
 		}
 		ret = ngpoll_prepare_vectored(queue, batch, BATCH) != BATCH ? -1 :
-		      nr_idle >= BATCH ? ngpoll_submit(queue) : ngpoll_reap(queue, done, BATCH, DEPTH);
+		      nr_idle >= BATCH ? ngpoll_submit(queue) :
+					 ngpoll_reap(queue, done, BATCH, DEPTH);
 		if (ret < 0)
 			errx(EXIT_FAILURE, "%s", ngpoll_queue_error(queue));
 		for (i = 0; i < ret; i++) {

@@ -18,10 +18,12 @@ SMALL_POOLS = {"small_pool_count": 1024, "large_pool_count": 128}
 
 def configure(method: str, *parameters: dict[str, object]) -> str:
     """A script that prepares the guest, and has bdevperf call `method` for each of its bdevs."""
-    calls = {
+    calls: dict[str, list[tuple[str, object]]] = {
         "iobuf": [("iobuf_set_options", SMALL_POOLS)],
-        "bdev": [("bdev_set_options", {"bdev_io_pool_size": 4095})]
-        + [(method, each) for each in parameters],
+        "bdev": [
+            ("bdev_set_options", {"bdev_io_pool_size": 4095}),
+            *((method, each) for each in parameters),
+        ],
     }
     subsystems = [
         {"subsystem": name, "config": [{"method": call, "params": given} for call, given in made]}

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from ngvm.machine import Machine
-from rig import FIRST, NOBODY, NODE
+from rig import FIRST, NOBODY, NODE, named_results
 
 MACHINE = Machine(iommu="translate")
 BLOCKS = b"".join(bytes([block % 251]) * 512 for block in range(256))
@@ -37,10 +37,6 @@ def case(name, mode, count=""):
     return f"{NOBODY} batch-cases {name} {NODE} {mode} {count}"
 
 
-def named_results(output):
-    return {name: int(value) for name, value in (line.split("|") for line in output.splitlines())}
-
-
 @both_modes
 def test_a_call_past_a_limit_is_refused_at_once(guest, mode):
     # With one queue to lease, a refused setup that kept it would fail the good one.
@@ -55,8 +51,9 @@ def test_a_call_past_a_limit_is_refused_at_once(guest, mode):
         **dict.fromkeys(["unregister 0", "unregister 257", "unregister again"], -errno.ENOENT),
         "version": -errno.EPROTONOSUPPORT,
         "kick on the node": -errno.ENOTTY,
+        "too many vectors": -errno.EINVAL,
         "entries": 32768,
-        "features": 7 if mode == "irq" else 3,
+        "features": 15 if mode == "irq" else 11,
         "huge buffer": -errno.E2BIG,
         "last handle": 255,
         "one more": -errno.ENOSPC,

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from ngvm.machine import Drive, Machine, Namespace
-from rig import NOBODY, NODE
+from rig import DISK, NOBODY, NODE
 
 MACHINE = Machine([Drive([Namespace(size=1 << 20)], {"mdts": 5})], iommu="translate")
 SETTINGS = ["map_cache_mb=1", "use_sgl=0 io_queue_depth=8", "poll_queues=0 dedicated_queues=9"]
@@ -15,12 +15,14 @@ STEPS = 1500
 
 
 def fuzz(guest, seed, users):
-    guest.switch("ngpoll", SETTINGS[seed % len(SETTINGS)])
-    guest.run(f"chmod a+rw {NODE} /dev/nvme64")
+    guest.switch("ngpoll", f"{SETTINGS[seed % len(SETTINGS)]} partition_group=65534")
     assert guest.send(via="admin", opcode=0x80, len=0, cdw10=seed // len(SETTINGS) % 2)["res"] == 0
+    guest.run(
+        f"set-partition add {DISK} 1 4096 {100 << 10}; chmod a+rw {NODE} /dev/nvme64 {DISK}p1"
+    )
     with guest.iommu_traffic() as traffic:
         jobs = [
-            guest.start(f"{user} fuzz {2 * seed + index} {STEPS} {NODE} /dev/nvme64")
+            guest.start(f"{user} fuzz {2 * seed + index} {STEPS} {NODE} /dev/nvme64 {DISK}p1")
             for index, user in enumerate(users)
         ]
         for job in jobs:

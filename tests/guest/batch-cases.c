@@ -111,6 +111,7 @@ static void bad_calls(void)
 	show("version", try_setup((struct ngpoll_ring_setup) { .version = 2, .entries = 1 }));
 	show("no entries", SETUP(.entries = 0));
 	show("too many entries", SETUP(.entries = NGPOLL_RING_MAX_ENTRIES + 1));
+	show("too many vectors", SETUP(.entries = 1, .vectors = NGPOLL_RING_MAX_VECTORS + 1));
 	show("flags", SETUP(.entries = 1, .flags = 2));
 	show("reserved", SETUP(.entries = 1, .reserved[4] = 1));
 	show("read-only setup", call(node, NGPOLL_IOCTL_RING_SETUP, (uintptr_t)&read_only));

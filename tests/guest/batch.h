@@ -14,6 +14,7 @@ struct batch {
 	struct ngpoll_ring_indices *shared;
 	struct ngpoll_ring_entry *sq;
 	struct ngpoll_ring_completion *cq;
+	struct ngpoll_ring_vector *vectors;
 };
 
 /* Returns the call's result, or its negative errno. */
@@ -24,12 +25,21 @@ static inline int call(int fd, unsigned long request, uintptr_t arg)
 	return ret < 0 ? -errno : ret;
 }
 
-static inline struct batch batch_open(int node, unsigned int entries, bool interrupts)
+static inline int open_partition(int node, uint32_t flags, uint64_t key)
+{
+	struct ngpoll_partition_open request = { .key = key, .flags = flags };
+
+	return call(node, NGPOLL_IOCTL_OPEN_PARTITION, (uintptr_t)&request);
+}
+
+static inline struct batch batch_set_up(int node, unsigned int entries, bool interrupts,
+					bool with_vectors)
 {
 	struct batch b = { .setup = {
 		.version = NGPOLL_RING_VERSION,
 		.flags = interrupts ? NGPOLL_LEASE_INTERRUPTS : 0,
 		.entries = entries,
+		.vectors = with_vectors ? 2 * NGPOLL_ENTRY_MAX_VECTORS : 0,
 	} };
 	char *memory;
 
@@ -40,7 +50,18 @@ static inline struct batch batch_open(int node, unsigned int entries, bool inter
 	b.shared = (void *)memory;
 	b.sq = (void *)(memory + b.setup.sq_offset);
 	b.cq = (void *)(memory + b.setup.cq_offset);
+	b.vectors = (void *)(memory + b.setup.vector_offset);
 	return b;
+}
+
+static inline struct batch batch_open(int node, unsigned int entries, bool interrupts)
+{
+	return batch_set_up(node, entries, interrupts, false);
+}
+
+static inline struct batch batch_open_vectored(int node, unsigned int entries, bool interrupts)
+{
+	return batch_set_up(node, entries, interrupts, true);
 }
 
 static inline void batch_close(const struct batch *b)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Usage: fuzz SEED STEPS NAMESPACE-NODE CONTROLLER-NODE
+ * Usage: fuzz SEED STEPS NAMESPACE-NODE CONTROLLER-NODE PARTITION-NODE
  *
  * Sends the driver's ioctls, io_uring commands and ring entries in a seeded order. Most
  * are nearly right, so that they get far. It destroys the namespace's data. The kernel's
@@ -25,7 +25,7 @@
 			 [below(sizeof((uint64_t[]) { __VA_ARGS__ }) / sizeof(uint64_t))])
 
 static unsigned short state[3];
-static const char *ns_path;
+static const char *ns_path, *partition_path;
 static int files[NR_FILES], controller;
 static char *arena, *guarded;
 static struct iovec vectors[8];
@@ -198,18 +198,46 @@ static void uring_commands(void)
 		renew_uring(u);
 }
 
+/* Returns a descriptor to close, on which a ring may be set up. */
+static int ring_source(void)
+{
+	int node, file;
+
+	if (!one_in(3))
+		return dup(files[below(NR_FILES)]);
+	node = open(partition_path, one_in(4) ? O_RDONLY : O_RDWR);
+	file = count(open_partition(node, mostly(below(2)), below(2)));
+	close(node);
+	return file;
+}
+
+static void peek(const struct batch *b)
+{
+	size_t bytes = mostly(b->setup.peek_bytes);
+	char *cq = mmap(NULL, bytes, mostly(PROT_READ) | PROT_READ, MAP_SHARED, b->fd,
+			NGPOLL_PEEK_OFFSET + mostly(0));
+
+	if (count(cq == MAP_FAILED ? -1 : 0))
+		return;
+	__atomic_load_n(&cq[below(bytes)], __ATOMIC_RELAXED);
+	must(!munmap(cq, bytes));
+}
+
 static void renew_ring(struct batch *b)
 {
 	struct ngpoll_ring_setup setup = {
 		.version = mostly(NGPOLL_RING_VERSION), .flags = mostly(below(2)),
 		.entries = mostly(1 + below(40)), .reserved[3] = mostly(0),
+		.vectors = mostly(pick(0, 8, 300, 300)),
 	};
 	char *memory;
+	int source;
 
 	if (b->shared)
 		batch_close(b);
-	*b = (struct batch) { .fd = count(ioctl(files[below(NR_FILES)], NGPOLL_IOCTL_RING_SETUP,
-						&setup)) };
+	source = ring_source();
+	*b = (struct batch) { .fd = count(ioctl(source, NGPOLL_IOCTL_RING_SETUP, &setup)) };
+	close(source);
 	if (b->fd < 0)
 		return;
 	memory = mmap(NULL, setup.map_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, b->fd, 0);
@@ -217,6 +245,7 @@ static void renew_ring(struct batch *b)
 	b->setup = setup;
 	b->shared = (void *)memory;
 	b->sq = (void *)(memory + setup.sq_offset);
+	b->vectors = (void *)(memory + setup.vector_offset);
 	count(batch_register(b, arena, ARENA_BYTES));
 }
 
@@ -232,6 +261,29 @@ static struct ngpoll_ring_entry ring_entry(void)
 		.metadata_len = cmd.metadata_len,
 		.cdw10 = cmd.cdw10, .cdw11 = cmd.cdw11, .cdw12 = cmd.cdw12, .cdw13 = cmd.cdw13,
 	};
+}
+
+static struct ngpoll_ring_entry vectored_entry(const struct batch *b)
+{
+	struct ngpoll_ring_entry entry = ring_entry();
+	uint32_t i, pieces = pick(1, 2, 4, 4, 32, 64), first = below(b->setup.vectors + 1);
+
+	for (i = first; i < MIN(first + pieces + 1, b->setup.vectors); i++)
+		b->vectors[i] = (struct ngpoll_ring_vector) {
+			.offset = below(ARENA_BYTES / 2) & pick(-PAGE, -4), .buffer = 1,
+			.len = i < first + pieces ? entry.len / pieces : entry.metadata_len,
+		};
+	if (first < b->setup.vectors)
+		b->vectors[first] = (struct ngpoll_ring_vector) {
+			.offset = mostly(0), .buffer = mostly(pick(1, 1, 2)),
+			.len = mostly(entry.len / pieces),
+		};
+	entry.flags |= NGPOLL_ENTRY_VECTORED;
+	entry.offset = mostly(first);
+	entry.len = mostly(pieces);
+	entry.metadata_offset = mostly(first + pieces);
+	entry.metadata_len = mostly(1);
+	return entry;
 }
 
 static void kick_through_uring(const struct batch *b)
@@ -262,12 +314,17 @@ static void ring_calls(void)
 	if (one_in(12))
 		count(ioctl(b->fd, NGPOLL_IOCTL_UNREGISTER, mostly(pick(1, 2, 2, 3, 4))));
 	if (one_in(8))
+		count(ioctl(b->fd, NGPOLL_IOCTL_SHARE, &(struct ngpoll_ring_share) {
+			mostly(rings[below(NR_RINGS)].fd), mostly(1 + below(3)), { mostly(0) } }));
+	if (one_in(12))
+		peek(b);
+	if (one_in(8))
 		must(poll(&(struct pollfd) { b->fd, POLLIN, 0 }, 1, 0) >= 0);
 
 	b->shared->cq_head = mostly(b->shared->cq_tail);
 	b->shared->sq_tail = mostly(b->shared->sq_head);
 	for (entries = below(MIN(b->setup.entries, 16) + 1); entries; entries--)
-		batch_push(b, ring_entry());
+		batch_push(b, one_in(3) ? vectored_entry(b) : ring_entry());
 	if (one_in(4))
 		kick_through_uring(b);
 	else
@@ -282,10 +339,11 @@ int main(int argc, char **argv)
 	};
 	unsigned int i, seed, steps;
 
-	must(argc == 5);
+	must(argc == 6);
 	seed = atoi(argv[1]);
 	memcpy(&state[1], &seed, sizeof(seed));
 	ns_path = argv[3];
+	partition_path = argv[5];
 	for (i = 0; i < NR_FILES; i++)
 		files[i] = open_node(ns_path);
 	controller = open_node(argv[4]);

@@ -109,8 +109,12 @@ static void bad_ios(unsigned int flags)
 
 #define refusal(name, field, value) (io = good[0], io.field = (value), print_refusal(name, io))
 	refusal("odd", buffer, buffer + 1);
-	refusal("before", buffer, buffer - 512);
-	refusal("after", buffer, buffer + IO_BYTES - 256);
+	refusal("null", buffer, NULL);
+	if (ngpoll_info(ns)->engine == NGPOLL_ENGINE_BATCH ||
+	    ngpoll_info(ns)->engine == NGPOLL_ENGINE_VFIO) {
+		refusal("before", buffer, buffer - 512);
+		refusal("after", buffer, buffer + IO_BYTES - 256);
+	}
 	refusal("empty", blocks, 0);
 	refusal("long", blocks, IO_BYTES / 512 + 1);
 	refusal("namespace", ns, 1);

@@ -85,7 +85,6 @@ def bad_input(ns, queue):
     assert isinstance(refusal(queue.write, 1 << 64, block), OverflowError)
     assert isinstance(refusal(queue.prepare_write, -1, block, 0), OverflowError)
     assert "not whole blocks" in str(refusal(queue.write, 0, block[:500]))
-    assert "not all inside" in str(refusal(queue.read, 0, memoryview(bytearray(512))))
     assert "multiple of 4" in str(refusal(queue.execute, commands.read(ns, 0, queue.buffer[1:513])))
     assert "at most 64 KiB" in str(refusal(queue.execute, commands.read(ns, 0, queue.buffer)))
     assert "1 to 65536 blocks" in str(refusal(commands.write_zeroes, ns, 0, 65537))

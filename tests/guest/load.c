@@ -53,12 +53,14 @@ struct path {
 	const struct kind *kind;
 	pthread_t thread;
 	struct ngpoll_queue *queue;
+	struct ngpoll_pool *pool;
 	int fd;
 	char *memory;
 	unsigned int first_chunk, seed, in_flight, next_buffer;
 	struct {
 		bool busy, writes;
 		unsigned int chunk;
+		struct iovec vectors[2];
 	} commands[BUFFERS];
 	bool busy[CHUNKS], gone;
 	unsigned long successes, failures_in_a_row;
@@ -149,6 +151,18 @@ static void send_by_ioctl(struct path *p, const struct ngpoll_io *io)
 	ended(p, io->user_data, status < 0 ? -errno : status);
 }
 
+/* The drive gets a chunk's last sector first, which a check of each sector does not mind. */
+static int prepare_vectored(struct path *p, const struct ngpoll_io *io)
+{
+	struct iovec *vectors = p->commands[io->user_data].vectors;
+
+	vectors[0] = (struct iovec) { (char *)io->buffer + CHUNK - SECTOR, SECTOR };
+	vectors[1] = (struct iovec) { io->buffer, CHUNK - SECTOR };
+	return ngpoll_prepare_vectored(p->queue, &(struct ngpoll_vectored_io) {
+		io->user_data, io->lba, vectors, io->blocks, io->ns, io->op, 2,
+	}, 1);
+}
+
 static void start(struct path *p, unsigned int index, bool writes)
 {
 	unsigned int buffer, i, chunk = p->first_chunk + index;
@@ -163,7 +177,9 @@ static void start(struct path *p, unsigned int index, bool writes)
 	ledger[chunk].sent += writes;
 	for (i = 0; writes && i < CHUNK / 8; i++)
 		words[i] = word_of(chunk, ledger[chunk].sent);
-	p->commands[buffer] = (typeof(*p->commands)) { true, writes, chunk };
+	p->commands[buffer] = (typeof(*p->commands)) {
+		.busy = true, .writes = writes, .chunk = chunk
+	};
 	p->busy[index] = true;
 	p->in_flight++;
 
@@ -173,15 +189,21 @@ static void start(struct path *p, unsigned int index, bool writes)
 	};
 	if (!p->queue)
 		send_by_ioctl(p, &io);
-	else if (ngpoll_prepare(p->queue, &io, 1) != 1)
+	else if ((p->pool && buffer % 2 ? prepare_vectored(p, &io) :
+					  ngpoll_prepare(p->queue, &io, 1)) != 1)
 		errx(EXIT_FAILURE, "%s: %s", p->kind->name, ngpoll_queue_error(p->queue));
 }
 
 static void reap(struct path *p, unsigned int at_least)
 {
 	struct ngpoll_completion done[DEPTH];
-	int i, count = p->in_flight ? ngpoll_reap(p->queue, done, at_least, DEPTH) : 0;
+	int i, count = 0;
 
+	/* A timed wait kicks only if the driver says that there is news, and so tests that. */
+	if (p->in_flight && p->pool && p->next_buffer % 2)
+		count = ngpoll_reap_within(p->queue, done, at_least, DEPTH, -1);
+	else if (p->in_flight)
+		count = ngpoll_reap(p->queue, done, at_least, DEPTH);
 	if (count < 0)
 		errx(EXIT_FAILURE, "%s: %s", p->kind->name, ngpoll_queue_error(p->queue));
 	for (i = 0; i < count; i++)
@@ -225,6 +247,12 @@ static struct ngpoll_ns *set_up(struct path *p)
 	    ngpoll_queue_create(&ns, 1, &options, &p->queue, &error))
 		errx(EXIT_FAILURE, "%s: %s", p->kind->name, error.text);
 	p->memory = memset(ngpoll_queue_buffer(p->queue), POISON, BUFFERS * CHUNK);
+	if (p->kind->engine == NGPOLL_ENGINE_BATCH || p->kind->engine == NGPOLL_ENGINE_VFIO) {
+		p->memory = map_memory(NULL, BUFFERS * CHUNK, POISON);
+		must(!ngpoll_pool_create(&p->pool, NULL));
+		must(!ngpoll_queue_attach(p->queue, p->pool));
+		must(!ngpoll_register(p->pool, p->memory, BUFFERS * CHUNK, NULL));
+	}
 	return ns;
 }
 

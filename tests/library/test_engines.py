@@ -167,10 +167,11 @@ def test_a_buffer_across_two_huge_pages_that_are_apart(guest, driver, parameters
 def test_the_library_names_the_rule_that_an_io_breaks(guest, driver, engine):
     guest.load(driver)
     lines = guest.run(f"library-cases bad-ios {engine} {FIRST} {REGISTERED}").splitlines()
+    outside = ["before", "after"] if engine in ("batch", "vfio") else []
     expected = {
         "odd": (errno.EINVAL, "multiple of 4 bytes"),
-        "before": (errno.EFAULT, "not all inside"),
-        "after": (errno.EFAULT, "not all inside"),
+        "null": (errno.EFAULT, "no buffer"),
+        **dict.fromkeys(outside, (errno.EFAULT, "not all inside")),
         "empty": (errno.EINVAL, "1 to 32 blocks, not 0"),
         "long": (errno.EINVAL, "1 to 32 blocks, not 33"),
         "namespace": (errno.EINVAL, "and no 1"),

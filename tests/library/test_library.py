@@ -63,11 +63,16 @@ def test_key_value_commands_put_the_key_where_the_specification_says():
             commands.kv_delete(wrong)
 
 
+def declared_in(header):
+    return set(re.findall(r"^[a-z].*?\b(ngpoll_\w+)\(", header, re.M)) - {"ngpoll_info_of"}
+
+
 def test_the_bindings_structures_lie_as_the_headers_do(built, tmp_path):
     structures = {
         "info": ffi.RawInfo,
         "queue_options": ffi.QueueOptions,
         "io": ffi.Io,
+        "vectored_io": ffi.VectoredIo,
         "completion": ffi.RawCompletion,
         "cmd": ffi.RawCommand,
         "range": ffi.Range,
@@ -86,11 +91,39 @@ def test_the_bindings_structures_lie_as_the_headers_do(built, tmp_path):
     assert subprocess.run(compiler, input=source, text=True).returncode == 0
 
 
+def test_the_headers_compile_cleanly_as_cplusplus_and_info_is_a_type_and_a_call(built, tmp_path):
+    source = """
+        #include <libngpoll.h>
+        #include <ngpoll.h>
+        int main() {
+            ngpoll_ns *ns;
+            if (ngpoll_open("", NGPOLL_ENGINE_NOP, 0, &ns, nullptr)) return 1;
+            const ngpoll_info *info = ngpoll_info(ns);
+            const struct ngpoll_info *as_in_c = info;
+            ngpoll_io io = {};
+            io.op = NGPOLL_OP_WRITE | NGPOLL_FUA;
+            return as_in_c->block_size != 512 || !io.op;
+        }"""
+    warnings = ["-Wall", "-Wextra", "-Wshadow", "-Wpedantic", "-Werror"]
+    compiler = ["c++", *warnings, f"-I{BUILD}/include", "-o", tmp_path / "a", "-xc++", "-"]
+    subprocess.run([*compiler, f"-L{BUILD}/lib", "-lngpoll"], input=source, text=True, check=True)
+    assert subprocess.run(tmp_path / "a", env={"LD_LIBRARY_PATH": BUILD / "lib"}).returncode == 0
+
+
+def test_every_call_has_an_entry_in_the_reference(built):
+    header = (BUILD / "include/libngpoll.h").read_text()
+    reference = (PROJECT / "Documentation/library-reference.md").read_text()
+    assert set(re.findall(r"^\| `(ngpoll_\w+)\(", reference, re.M)) == declared_in(header)
+
+
 def test_the_shared_library_exports_the_headers_calls_under_a_version(built):
     header = (BUILD / "include/libngpoll.h").read_text()
-    declared = set(re.findall(r"^[a-z].*?\b(ngpoll_\w+)\(", header, re.M))
+    declared = declared_in(header)
     listing = subprocess.check_output(["nm", "-DUj", BUILD / "lib/libngpoll.so"], text=True)
-    later = {"ngpoll_open_keyed": "LIBNGPOLL_1.1"}
+    newest = "pool_create pool_destroy register unregister prepare_vectored reap_within"
+    newest += " queue_attach queue_fd queue_outstanding"
+    later = {f"ngpoll_{name}": "LIBNGPOLL_1.2" for name in newest.split()}
+    later["ngpoll_open_keyed"] = "LIBNGPOLL_1.1"
     calls = {f"{name}@@{later.get(name, 'LIBNGPOLL_1')}" for name in declared}
     public = {symbol for symbol in listing.split() if not symbol.endswith("LIBNGPOLL_PRIVATE")}
     assert public == calls | {"LIBNGPOLL_1", *later.values()}

@@ -2,13 +2,14 @@
 """The manual's examples run as they are written, and its links lead somewhere."""
 
 import re
+import shlex
 
 import pytest
 
 from ngpoll.compare.plan_files import Rig, read_plan, spread
 from ngvm.boot import DEFAULT_KERNEL, PROJECT, kernels
 from ngvm.machine import Drive, Machine
-from rig import copy_of_checkout, shell
+from rig import PYTHON, copy_of_checkout, shell
 
 pytestmark = pytest.mark.sequential
 MACHINE = Machine([Drive()], memory_mib=2048)
@@ -75,6 +76,11 @@ def test_every_link_leads_to_a_file_and_a_heading():
 def test_the_example_of_a_plan_is_one(tmp_path):
     (tmp_path / "plan.toml").write_text(*examples("compare.md", "toml"))
     assert len(list(spread(read_plan(f"{tmp_path}/plan.toml"), Rig(1, 1, 512), False))) == 6
+
+
+def test_the_python_example_reads_back_what_it_wrote(guest):
+    guest.load()
+    assert guest.run(f"{PYTHON} -c {shlex.quote(*examples('library.md', 'python'))}") == "text\n"
 
 
 @pytest.mark.slow

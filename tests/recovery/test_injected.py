@@ -9,7 +9,7 @@ import pytest
 
 from injection import FIRMWARE_STARTING, INTERNAL_ERROR, RESET, await_log, inject, load, raise_event
 from ngvm.machine import Drive, Machine, Namespace
-from rig import CONTROLLER, FIRST, NODE, PARAMETERS, QUEUES, trace_field
+from rig import CONTROLLER, DISK, FIRST, NODE, PARAMETERS, QUEUES, trace_field
 from workload import BLOCK_PATHS, GONE, INTERRUPTED, all_found_it_gone, lengths, under_load
 
 FORMATS = [Namespace(), Namespace(properties={"ms": 8}), Namespace(properties={"zoned": "on"})]
@@ -224,6 +224,21 @@ def test_each_allocation_and_mapping_of_a_submission_can_fail(guest, command):
     assert len(replies) > 2
     assert traffic.mapped == traffic.unmapped
     assert guest.pinned_pages() == 0
+
+
+def test_each_allocation_for_a_pool_with_vectors_on_a_partition_can_fail(guest):
+    load(guest, "use_sgl=0")
+    guest.run(f"set-partition add {DISK} 1 4096 65536")
+    with guest.iommu_traffic() as traffic:
+        replies = failing_each(guest, f"engine-cases brief batch {DISK}p1 1 2>&1 || true")
+        guest.await_close()
+    for reply in replies:
+        assert re.search("Success|Cannot allocate memory|out of memory", reply)
+    assert "Success" in replies[-1]
+    assert len(replies) > 20
+    assert traffic.mapped == traffic.unmapped
+    assert guest.pinned_pages() == 0
+    assert guest.leased_queues() == []
 
 
 @pytest.mark.slow

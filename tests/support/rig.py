@@ -265,6 +265,10 @@ def command_line(command):
     return " ".join([command["node"], *(f"{key}={value}" for key, value in command.items())])
 
 
+def named_results(output):
+    return {name: int(value) for name, value in (line.split("|") for line in output.splitlines())}
+
+
 def total(report, direction):
     return sum(job[direction]["total_ios"] for job in report["jobs"])
 

@@ -78,6 +78,7 @@ def test_ctrl_c_ends_the_run_with_its_results(drive, tmp_path):
         ("-a1", "both the psync and the libaio engine"),
         ("--engine spdk", "there is no engine"),
         ("--sqpoll", "needs an io_uring"),
+        ("--pool", "is for the batch and vfio engines"),
         ("--offset 512k --size 1m", "holds 1 MiB"),
         ("--offset 2m", "holds 1 MiB"),
         ("--past-end", "needs --size"),

@@ -225,10 +225,12 @@ static void serve_appends(struct server *s, uint64_t link)
 
 	for (;;) {
 		while (gathering->count < largest_group && next < nr_pages &&
-		       (frame = receive(s, s->free->page->record, 1, sizeof(frame->page->record)))) {
+		       (frame = receive(s, s->free->page->record, 1,
+					sizeof(frame->page->record)))) {
 			link = seal(frame->page, next++, link);
 			gathering->frames[gathering->count] = frame;
-			gathering->vectors[gathering->count++] = (struct iovec) { frame->page, PAGE };
+			gathering->vectors[gathering->count++] =
+				(struct iovec) { frame->page, PAGE };
 		}
 		if (checked(s, ngpoll_reap(s->queue, &done, 0, 1))) {
 			/* A reset of the drive ends a command that may not have run. */

@@ -59,23 +59,21 @@ int ngpoll_prepare_cmd(struct ngpoll_queue *q, unsigned int ns, const struct ngp
 	return ret;
 }
 
-static const char *why_denied(const struct ngpoll_ns *ns)
-{
-	return ns->confined ?
-	       " A partition takes only Read, Write, Compare, Write Zeroes, Flush, Deallocate and Identify. Open the whole namespace." :
-	       " It needs CAP_SYS_ADMIN, or is the driver's own.";
-}
-
 /* Returns @status. */
 static int describe(struct ngpoll_error *error, const struct ngpoll_ns *ns, const char *what,
 		    int status)
 {
 	char text[128];
 
-	if (status)
+	if (status == -EACCES && ns->confined)
+		ngpoll_fail(error, EIO,
+			    "%s: %s was refused. A partition takes only Read, Write, Compare, Write Zeroes, Flush, Deallocate and Identify. Open the whole namespace.",
+			    ns->info.path, what);
+	else if (status)
 		ngpoll_fail(error, EIO, "%s: %s failed with %s.%s", ns->info.path, what,
 			    ngpoll_status_text(status, text, sizeof(text)),
-			    status == -EACCES ? why_denied(ns) : "");
+			    status == -EACCES ? " It needs CAP_SYS_ADMIN, or is the driver's own." :
+						"");
 	return status;
 }
 

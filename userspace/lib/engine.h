@@ -217,7 +217,7 @@ static inline size_t max_data_bytes(const struct ngpoll_queue *q, const struct t
 	return MAX(io_data_bytes(target, &largest), q->max_io_bytes);
 }
 
-/* Is this a read or a write that @target takes? Whether the blocks exist is for the drive to say. */
+/* Is this a read or a write that @target takes? The drive says whether the blocks exist. */
 static __always_inline bool op_suits(const struct target *target, unsigned int op, uint32_t blocks)
 {
 	unsigned int is_write = NGPOLL_OP_READ - op;
@@ -264,7 +264,8 @@ static inline int64_t io_offset(const struct target *target, uint64_t lba)
 
 static inline int64_t request_offset(const struct request *request)
 {
-	return io_offset(request->target, request->cmd->cdw10 | (uint64_t)request->cmd->cdw11 << 32);
+	return io_offset(request->target,
+			 request->cmd->cdw10 | (uint64_t)request->cmd->cdw11 << 32);
 }
 
 static inline int request_rw_flags(const struct request *request)

@@ -64,8 +64,8 @@ static int fail_to_pin(struct ngpoll_error *error, int code, size_t bytes, const
 	if (bytes > limit.rlim_cur)
 		return ngpoll_fail(error, code,
 				   "cannot register %s of buffers: the locked-memory limit is %s. Raise it (ulimit -l %zu %s), or %s.",
-				   SIZE(bytes), SIZE(limit.rlim_cur), howmany(bytes, 1024), how_often,
-				   alternative);
+				   SIZE(bytes), SIZE(limit.rlim_cur), howmany(bytes, 1024),
+				   how_often, alternative);
 	return ngpoll_fail(error, code,
 			   "cannot register %s of buffers: %s. The locked-memory limit, %s, covers all of this user's buffers together; raise it with ulimit -l.",
 			   SIZE(bytes), strerror(code), SIZE(limit.rlim_cur));

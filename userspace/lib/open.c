@@ -152,9 +152,10 @@ static int fail_partition(const struct ngpoll_ns *ns, int code, struct ngpoll_er
 		return ngpoll_fail_protected(error, node);
 	case EPERM:
 		return ngpoll_fail(error, code,
-				   "a batch ring on %s needs root, or membership of the group that ngpoll's parameter partition_group names, which is %lld. Have root write one of your group IDs to " NGPOLL_PARAMETERS "/partition_group, or use the uring engine.",
+				   "a batch ring on %s needs root, or membership of the group that ngpoll's parameter partition_group names, which is %lld. Have root write one of your group IDs to %s/partition_group, or use the uring engine.",
 				   node,
-				   ngpoll_sysfs_number(NGPOLL_PARAMETERS, "partition_group", -1));
+				   ngpoll_sysfs_number(NGPOLL_PARAMETERS, "partition_group", -1),
+				   NGPOLL_PARAMETERS);
 	case EOPNOTSUPP:
 		return ngpoll_fail(error, code,
 				   "%s has protection information, whose tags a batch ring cannot move to a partition. Use the uring engine.",

@@ -89,7 +89,8 @@ static int stage_io(struct ngpoll_queue *q, const struct ngpoll_io *io)
 		return ret;
 	target = &q->targets[io->ns];
 	if (io->op != NGPOLL_OP_FLUSH) {
-		ret = check_transfer(q, io) ?: ngpoll_check_place(q, io->buffer, io_bytes(target, io));
+		ret = check_transfer(q, io) ?:
+		      ngpoll_check_place(q, io->buffer, io_bytes(target, io));
 		cmd = transfer_cmd(target, io);
 	}
 	return ret ?: q->engine->stage(q, &(struct request) {
@@ -160,7 +161,9 @@ static int check_vectors(struct ngpoll_queue *q, const struct ngpoll_vectored_io
 
 static noinline int stage_vectored(struct ngpoll_queue *q, const struct ngpoll_vectored_io *io)
 {
-	struct ngpoll_io blocks = { .lba = io->lba, .blocks = io->blocks, .ns = io->ns, .op = io->op };
+	struct ngpoll_io blocks = {
+		.lba = io->lba, .blocks = io->blocks, .ns = io->ns, .op = io->op
+	};
 	int ret = ngpoll_check_room(q, io->ns) ?: check_transfer(q, &blocks) ?:
 		  check_vectors(q, io, io_bytes(&q->targets[io->ns], &blocks));
 	struct ngpoll_cmd cmd;

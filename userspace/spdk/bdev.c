@@ -68,8 +68,8 @@ static int stage(struct ngpoll_queue *queue, struct spdk_bdev_io *io)
 		return stage_transfer(queue, io, NGPOLL_OP_READ);
 	if (io->type == SPDK_BDEV_IO_TYPE_WRITE)
 		return stage_transfer(queue, io, NGPOLL_OP_WRITE |
-				      (io->u.bdev.nvme_cdw12.raw & SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS ?
-				       NGPOLL_FUA : 0));
+				      (io->u.bdev.nvme_cdw12.raw &
+				       SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS ? NGPOLL_FUA : 0));
 
 	range = (struct ngpoll_range) { io->u.bdev.offset_blocks, io->u.bdev.num_blocks };
 	if (io->type == SPDK_BDEV_IO_TYPE_FLUSH)
@@ -80,7 +80,7 @@ static int stage(struct ngpoll_queue *queue, struct spdk_bdev_io *io)
 		/* An I/O's context is in SPDK's memory too. */
 		cmd = ngpoll_nvm_deallocate(&range, 1, io->driver_ctx);
 	else
-		cmd = (struct ngpoll_cmd) { .invalid = "an ngpoll bdev does not take this kind of I/O." };
+		cmd = (struct ngpoll_cmd) { .invalid = "an ngpoll bdev takes no such I/O." };
 	return ngpoll_prepare_cmd(queue, 0, &cmd, (uintptr_t)io);
 }
 
@@ -254,7 +254,8 @@ static int fail(struct ngpoll_error *error, int code, const char *subject, const
 
 static int open_disk(struct disk *disk, struct ngpoll_error *error)
 {
-	int ret = ngpoll_open(disk->drive, NGPOLL_ENGINE_BATCH, NGPOLL_OPEN_WRITE, &disk->ns, error);
+	int ret = ngpoll_open(disk->drive, NGPOLL_ENGINE_BATCH, NGPOLL_OPEN_WRITE, &disk->ns,
+			      error);
 	struct spdk_bdev *bdev = &disk->bdev;
 	const struct ngpoll_info *info;
 
@@ -305,7 +306,8 @@ int bdev_ngpoll_create(const char *name, const char *drive, uint32_t depth,
 			return 0;
 		spdk_io_device_unregister(disk, NULL);
 		fail(error, -ret, name,
-		     ret == -EEXIST ? "a bdev has this name already. Choose another." : strerror(-ret));
+		     ret == -EEXIST ? "a bdev has this name already. Choose another." :
+				      strerror(-ret));
 	}
 	free_disk(disk);
 	return ret;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The methods bdev_ngpoll_create and bdev_ngpoll_delete, for RPC clients and configuration files. */
+/* bdev_ngpoll_create and bdev_ngpoll_delete, for RPC clients and configuration files. */
 #include <spdk/rpc.h>
 
 #include "bdev.h"
@@ -19,7 +19,9 @@ static const struct spdk_json_object_decoder decoders[] = {
 
 static void create_bdev(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json)
 {
-	struct ngpoll_error error = { "give \"name\" and \"drive\" as strings. \"depth\" is optional." };
+	struct ngpoll_error error = {
+		"give \"name\" and \"drive\" as strings. \"depth\" is optional."
+	};
 	struct parameters given = { .depth = BDEV_NGPOLL_DEPTH };
 	int ret = SPDK_JSONRPC_ERROR_INVALID_PARAMS;
 

@@ -119,7 +119,7 @@ static int stage(struct ngpoll_queue *q, const struct request *request)
 }
 
 /* Signalling costs each I/O something, so it starts only when somebody asks. */
-static int descriptor(struct ngpoll_queue *q)
+static int get_descriptor(struct ngpoll_queue *q)
 {
 	struct aio_queue *aq = (void *)q;
 	struct pending *pending;
@@ -220,6 +220,6 @@ const struct engine ngpoll_libaio_engine = {
 	.stage = stage,
 	.submit = submit,
 	.reap = reap,
-	.descriptor = descriptor,
+	.descriptor = get_descriptor,
 	.flush = ngpoll_flush_block,
 };

@@ -6,7 +6,7 @@
 #include "batch.h"
 
 static_assert(PIECE_BYTES == NGPOLL_RING_MAX_BUFFER_BYTES, "a piece is a buffer");
-static_assert(NR_HANDLES == NGPOLL_RING_MAX_BUFFERS + 1, "a pool has all the other handles");
+static_assert(NR_HANDLES - 1 == NGPOLL_RING_MAX_BUFFERS, "a pool has all the other handles");
 
 /* Returns an errno, which is ENOENT if none of @donor's rings has the buffer. */
 static int share_from(struct ngpoll_queue *donor, const struct channel *c, unsigned int handle)
@@ -71,7 +71,8 @@ static bool remove_pieces(struct ngpoll_queue *q, const struct region *region)
 	unsigned long handle;
 
 	for (c = to_batch(q)->channels; c < to_batch(q)->channels_end; c++)
-		for (handle = region->handle; handle < region->handle + region_pieces(region); handle++)
+		for (handle = region->handle; handle < region->handle + region_pieces(region);
+		     handle++)
 			if (ioctl(c->fd, NGPOLL_IOCTL_UNREGISTER, handle) && errno == EBUSY)
 				return false;
 	return true;

@@ -34,7 +34,9 @@ struct cursor {
 
 static __always_inline struct cursor cursor_of(const struct channel *c)
 {
-	return (struct cursor) { &c->sq[c->sq_tail & c->mask], c->sq, c->sq + c->mask + 1, c->head };
+	return (struct cursor) {
+		&c->sq[c->sq_tail & c->mask], c->sq, c->sq + c->mask + 1, c->head
+	};
 }
 
 /* The caller adds what it has taken to the channel's tail. */
@@ -62,7 +64,8 @@ static __always_inline void write_entry(struct ngpoll_ring_entry *entry, uint64_
 }
 
 /* Is this memory aligned, and inside one piece of @region? A sum that wraps spans pieces. */
-static __always_inline bool in_one_piece(const struct region *region, const void *memory, size_t len)
+static __always_inline bool in_one_piece(const struct region *region, const void *memory,
+					 size_t len)
 {
 	size_t offset = (uintptr_t)memory - (uintptr_t)region->start, last = offset + len - 1;
 
@@ -89,7 +92,7 @@ static __always_inline bool locate(struct ngpoll_queue *q, struct region *region
 
 enum variant { OWN_BUFFER, METADATA, POOL };
 
-/* It is compiled for each variant, and for a queue with one namespace, so that none pays for more. */
+/* Compiled for each variant, and for a queue with one namespace, so that none pays for more. */
 static __always_inline unsigned int write_entries(struct ngpoll_queue *q,
 						  const struct ngpoll_io *ios, unsigned int count,
 						  enum variant variant, bool alone)
@@ -127,8 +130,8 @@ static __always_inline unsigned int write_entries(struct ngpoll_queue *q,
 		c = target->channel;
 		entry = alone ? advance(&cursor) : next_entry(c);
 		cdw12 = (this.blocks - 1) | (variant == METADATA ? target->control << 16 : 0);
-		write_entry(entry, alone ? cursor.head : c->head, op, this.user_data, this.lba, cdw12,
-			    variant == POOL ? offset % PIECE_BYTES : offset, len);
+		write_entry(entry, alone ? cursor.head : c->head, op, this.user_data, this.lba,
+			    cdw12, variant == POOL ? offset % PIECE_BYTES : offset, len);
 		if (variant == POOL)
 			entry->buffer = region.handle + offset / PIECE_BYTES;
 		if (variant == METADATA)
@@ -197,7 +200,8 @@ static struct piece piece_at(const struct region *region, const void *memory)
 static __cold noinline bool change_piece(struct ngpoll_queue *q, struct piece *piece,
 					 const struct iovec *vector)
 {
-	*piece = piece_at(ngpoll_find_region(q, vector->iov_base, vector->iov_len), vector->iov_base);
+	*piece = piece_at(ngpoll_find_region(q, vector->iov_base, vector->iov_len),
+			  vector->iov_base);
 	return piece->bytes &&
 	       (uintptr_t)vector->iov_base - piece->start + vector->iov_len <= piece->bytes;
 }
@@ -209,7 +213,7 @@ static __always_inline bool write_vectors(struct ngpoll_queue *q, struct piece *
 					  bool may_move)
 {
 	const struct iovec *end = vector + count;
-	/* One test at the end finds what is misaligned, empty, or so far out that a sum has wrapped. */
+	/* One test at the end finds what is misaligned, empty, or so far out that a sum wraps. */
 	size_t bits = 0;
 
 	do {
@@ -275,7 +279,8 @@ static __always_inline unsigned int write_vectored(struct ngpoll_queue *q, struc
 
 /* A loop without a call in it keeps more in registers. */
 static noinline unsigned int write_in_piece(struct ngpoll_queue *q, struct piece *piece,
-					    const struct ngpoll_vectored_io *ios, unsigned int count)
+					    const struct ngpoll_vectored_io *ios,
+					    unsigned int count)
 {
 	return write_vectored(q, piece, ios, count, false);
 }

@@ -79,7 +79,7 @@ int ngpoll_vfio_add_region(struct ngpoll_queue *q, const struct region *region,
 	return 0;
 }
 
-/* For checked memory. If another thread has unregistered it since, the IOMMU refuses the address. */
+/* For checked memory. If another thread has since unregistered it, the IOMMU refuses it. */
 uint64_t ngpoll_vfio_address(struct ngpoll_queue *q, const struct qpair *qp, const void *memory,
 			     size_t bytes)
 {
@@ -132,8 +132,8 @@ void ngpoll_vfio_free_lists(struct ngpoll_queue *q)
 static bool meet_at_pages(const struct iovec *vector, unsigned int count)
 {
 	for (; count > 1; count--, vector++)
-		if ((((uintptr_t)vector->iov_base + vector->iov_len) | (uintptr_t)vector[1].iov_base) %
-		    HW_PAGE_SIZE)
+		if ((((uintptr_t)vector->iov_base + vector->iov_len) |
+		     (uintptr_t)vector[1].iov_base) % HW_PAGE_SIZE)
 			return false;
 	return true;
 }

@@ -77,12 +77,15 @@ class AsyncQueue:
             raise
         if self._descriptor is not None and not self._pending:
             self._loop.add_reader(self._descriptor, self._reap)
-        ending = self._pending[tag] = self._loop.create_future()
+        self._pending[tag] = self._loop.create_future()
+        ending = self._pending[tag]
         ending.add_done_callback(lambda _: self._room.release())
         self._reap_soon()
         done = await asyncio.shield(ending)
         if done.status:
-            raise ffi.failure(done.status, f"{what} failed with {ffi.status_text(done.status)}.".encode())
+            raise ffi.failure(
+                done.status, f"{what} failed with {ffi.status_text(done.status)}.".encode()
+            )
         return done.result
 
     async def read(self, lba: int, into: Buffer, *, ns: int = 0) -> None:

@@ -81,7 +81,9 @@ class Info:
         stride = self.block_size + self.metadata_size
         size = sum(memoryview(part).nbytes for part in memory)
         if not stride or size % stride:
-            raise ValueError(f"{size} bytes are not whole blocks of {self.path}, which take {stride}")
+            raise ValueError(
+                f"{size} bytes are not whole blocks of {self.path}, which take {stride}"
+            )
         return size // stride
 
 

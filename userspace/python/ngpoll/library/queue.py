@@ -48,7 +48,12 @@ def unmap(address: int | None, size: c_size_t) -> None:
 
 
 def dismantle(
-    handle: c_void_p, mapped: c_size_t, pool: PoolHandle, loans: dict[int, Loan], creator: int, *_kept: object
+    handle: c_void_p,
+    mapped: c_size_t,
+    pool: PoolHandle,
+    loans: dict[int, Loan],
+    creator: int,
+    *_kept: object,
 ) -> None:
     # A forked child must leave the drive, which it shares, to its parent.
     if os.getpid() == creator:
@@ -96,16 +101,24 @@ class Queue:
         self._tokens = itertools.count()
         self._loans: dict[int, Loan] = {}
         self._ended: dict[int, Completion] = {}
-        self._raw = (ffi.RawCompletion * depth)(*[(0, 0, NO_COMPLETION)] * depth)
+        self._raw = (ffi.RawCompletion * depth)(*[ffi.RawCompletion(status=NO_COMPLETION)] * depth)
 
         # Every slice of the buffer refers to `memory`, which is unmapped after the last of them.
         address, mapped = ffi.call("queue_buffer", self._handle), c_size_t()
         memory = (c_char * buffer_bytes).from_address(address or 0)
-        weakref.finalize(memory, unmap, address, mapped).atexit = False
+        weakref.finalize(memory, unmap, address, mapped).atexit = False  # type: ignore[misc]
         # Only the finalizer holds these, so that close() lets go of them.
         self._memory, self._pool = weakref.ref(memory), weakref.proxy(regions)
         self._dismantle = weakref.finalize(
-            self, dismantle, self._handle, mapped, regions, self._loans, os.getpid(), memory, handles
+            self,
+            dismantle,
+            self._handle,
+            mapped,
+            regions,
+            self._loans,
+            os.getpid(),
+            memory,
+            handles,
         )
         try:
             self._call("queue_attach", regions)
@@ -219,7 +232,8 @@ class Queue:
                 io = ffi.fill(ffi.Io(buffer=ffi.address_of(views[0])), **values)
                 self._call("prepare", byref(io), 1, counts=True)
                 return
-            vectors = (ffi.Vector * len(views))(*((ffi.address_of(v), len(v)) for v in views))
+            each = (ffi.Vector(ffi.address_of(view), len(view)) for view in views)
+            vectors = (ffi.Vector * len(views))(*each)
             loan.kept.append(vectors)
             io = ffi.fill(ffi.VectoredIo(vectors=vectors, count=len(views)), **values)
             self._call("prepare_vectored", byref(io), 1, counts=True)
@@ -269,7 +283,9 @@ class Queue:
 
     def _reap_within(self, at_least: int, seconds: float) -> None:
         try:
-            self._call("reap_within", self._raw, at_least, self.depth, int(seconds * 1e9), counts=True)
+            self._call(
+                "reap_within", self._raw, at_least, self.depth, int(seconds * 1e9), counts=True
+            )
         except ffi.Error as error:
             if error.errno != errno.EINTR:
                 raise
