@@ -25,8 +25,9 @@ test:
 	$(PYTEST) -m 'not slow' $(ARGS)
 test-all:
 	$(PYTEST) $(ARGS)
+# The other folders test the Python tools, the packages and the manual, and not the kernel's side.
 test-sanitized:
-	NGPOLL_SANITIZER=1 $(PYTEST) $(ARGS)
+	NGPOLL_SANITIZER=1 $(PYTEST) --ignore tests/project --ignore tests/tools $(ARGS)
 
 lint:
 	$(IN_ROOT) scripts/lint
