@@ -4,19 +4,19 @@ obj-m := ngpoll.o
 # The layers, from the top down. Documentation/design.md describes them.
 layer = $(patsubst %,module/$(1)/%.o,$(2))
 ngpoll-y := module/main.o module/pci.o module/binding.o
-ngpoll-y += $(call layer,dev,ioctl nodes partition publish)
+ngpoll-y += $(call layer,dev,ioctl names nodes partition publish)
 ngpoll-y += $(call layer,passthru,ioctl uring_direct uring_finish uring_submit)
 ngpoll-y += $(call layer,batch,buffers bulk file general io kick lists)
 ngpoll-y += $(call layer,block,claim data disk end limits lists mq translate)
 ngpoll-$(CONFIG_BLK_DEV_ZONED) += module/block/zones.o
-ngpoll-y += $(call layer,diag,counters debugfs sysfs)
-ngpoll-y += $(call layer,ctrl,admin events features firmware host_memory identify io_queues lease \
-	lifecycle ns ns_limits recovery regs scan state user_admin watchdog)
+ngpoll-y += $(call layer,diag,counters debugfs hwmon sysfs)
+ngpoll-y += $(call layer,ctrl,admin events features firmware health host_memory identify \
+	io_queues lease lifecycle ns ns_limits power recovery regs scan shares state user_admin watchdog)
 ngpoll-y += $(call layer,queue,backlog cache execute lasting map peek queue redirect setup shadow \
-	trace waiting)
+	stats trace waiting)
 ngpoll-y += $(call layer,cmd,bounce budget buffers confine dma lengths parts pins policy premapped \
 	scatter)
-ngpoll-y += $(call layer,base,params quirks timeouts workqueues)
+ngpoll-y += $(call layer,base,addresses params queue_counts quirks timeouts workqueues)
 ccflags-y += -I$(src)/module
 
 # The test build. Only a checkout has the unit tests.

@@ -5,7 +5,7 @@ KDIR ?= /lib/modules/$(KERNEL_RELEASE)/build
 IN_ROOT := scripts/in-root env PYTHONPATH=scripts:userspace/python
 
 .PHONY: all module tools compare targets profile traffic test test-all test-sanitized lint clean
-.PHONY: guest-build guest-module
+.PHONY: test-arm64 guest-build guest-module
 all: module tools
 
 module:
@@ -28,6 +28,8 @@ test-all:
 # The other folders test the Python tools, the packages and the manual, and not the kernel's side.
 test-sanitized:
 	NGPOLL_SANITIZER=1 $(PYTEST) --ignore tests/project --ignore tests/tools $(ARGS)
+test-arm64:
+	NGPOLL_ARCH=arm64 $(PYTEST) tests/arm64 $(ARGS)
 
 lint:
 	$(IN_ROOT) scripts/lint
@@ -39,7 +41,8 @@ clean:
 
 # What a guest runs. It is built in the Debian root, apart from the host's own build.
 guest-build: guest-module
-	$(MAKE) BUILD=build/guest tools examples fio-engine guest-programs $(if $(SPDK_DIR),spdk-bdev)
+	$(MAKE) BUILD=build/guest tools examples guest-programs \
+		$(if $(CROSS_COMPILE),,fio-engine $(if $(SPDK_DIR),spdk-bdev))
 	python3 -m compileall -q userspace/python
 
 # Kbuild writes beside the sources, so it gets a tree of links to them.
@@ -53,7 +56,7 @@ guest-module: $(MODULE_LINKS)
 
 # A guest reads the module at each load, and its debug information is 25 times the rest.
 %/stripped.ko: %/ngpoll.ko
-	strip --strip-debug -o $@ $<
+	$(CROSS_COMPILE)strip --strip-debug -o $@ $<
 
 $(MODULE_LINKS): $(MODULE_TREE)/%:
 	@mkdir -p $(@D)

@@ -5,41 +5,39 @@
 #include <linux/slab.h>
 #include <linux/string.h>
 
-#include "base/params.h"
+#include "dev/dev.h"
 #include "driver.h"
 
 struct address {
 	struct list_head node;
-	unsigned int domain, bus, devfn;
+	u64 value;
 };
 
+/* In ascending order. */
 static LIST_HEAD(addresses);
 
-static int add_address(unsigned int domain, unsigned int bus, unsigned int devfn)
+static int add_address(u64 value)
 {
-	struct address *address = kmalloc(sizeof(*address), GFP_KERNEL);
+	struct address *other, *address = kmalloc(sizeof(*address), GFP_KERNEL);
+	struct list_head *before = &addresses;
 
 	if (!address)
 		return -ENOMEM;
-	*address = (struct address) { .domain = domain, .bus = bus, .devfn = devfn };
-	list_add_tail(&address->node, &addresses);
+	address->value = value;
+	list_for_each_entry(other, &addresses, node)
+		if (other->value < value)
+			before = &other->node;
+	list_add(&address->node, before);
 	return 0;
 }
 
 static int parse_address(const char *text)
 {
-	unsigned int domain, bus, slot, function;
-	char extra;
+	u64 value;
+	const char *rest = ngpoll_address_parse(text, &value);
 
-	if (sscanf(text, "%x:%x:%x.%1u%c", &domain, &bus, &slot, &function, &extra) != 4) {
-		domain = 0;
-		if (sscanf(text, "%x:%x.%1u%c", &bus, &slot, &function, &extra) != 3)
-			goto malformed;
-	}
-	if (bus <= 0xff && slot <= 0x1f && function <= 7)
-		return add_address(domain, bus, PCI_DEVFN(slot, function));
-
-malformed:
+	if (rest && !*rest)
+		return add_address(value);
 	pr_err("devices=: \"%s\" is not a PCI address; write it like 0000:01:00.0 or 01:00.0\n",
 	       text);
 	return -EINVAL;
@@ -66,7 +64,7 @@ static int add_unbound(void)
 
 	while (!ret && (pdev = pci_get_class(PCI_CLASS_STORAGE_EXPRESS, pdev)))
 		if (!READ_ONCE(pdev->dev.driver))
-			ret = add_address(pci_domain_nr(pdev->bus), pdev->bus->number, pdev->devfn);
+			ret = add_address(ngpoll_address_of(pdev));
 	pci_dev_put(pdev);
 	return ret;
 }
@@ -74,7 +72,11 @@ static int add_unbound(void)
 int ngpoll_binding_init(void)
 {
 	int ret = ngpoll_params.devices ? add_listed(ngpoll_params.devices) : add_unbound();
+	const struct address *address;
 
+	/* The drives are probed side by side, and their names must not depend on who wins. */
+	list_for_each_entry(address, &addresses, node)
+		ret = ret ?: ngpoll_names_reserve(address->value);
 	if (ret)
 		ngpoll_binding_exit();
 	return ret;
@@ -86,6 +88,7 @@ void ngpoll_binding_exit(void)
 
 	list_for_each_entry_safe(address, next, &addresses, node)
 		kfree(address);
+	ngpoll_names_exit();
 }
 
 bool ngpoll_binding_includes(const struct pci_dev *pdev)
@@ -93,21 +96,20 @@ bool ngpoll_binding_includes(const struct pci_dev *pdev)
 	const struct address *address;
 
 	list_for_each_entry(address, &addresses, node)
-		if (address->domain == pci_domain_nr(pdev->bus) &&
-		    address->bus == pdev->bus->number && address->devfn == pdev->devfn)
+		if (address->value == ngpoll_address_of(pdev))
 			return true;
 	return false;
 }
 
 static void report_address(const struct address *address, const struct pci_driver *driver)
 {
-	struct pci_dev *pdev = pci_get_domain_bus_and_slot(address->domain, address->bus,
-							   address->devfn);
+	u32 domain = address->value >> 16;
+	u8 bus = PCI_BUS_NUM(address->value), devfn = address->value;
+	struct pci_dev *pdev = pci_get_domain_bus_and_slot(domain, bus, devfn);
 
 	if (!pdev) {
 		pr_notice("there is no device at %04x:%02x:%02x.%u; \"ngpoll list\" shows the drives\n",
-			  address->domain, address->bus, PCI_SLOT(address->devfn),
-			  PCI_FUNC(address->devfn));
+			  domain, bus, PCI_SLOT(devfn), PCI_FUNC(devfn));
 		return;
 	}
 	scoped_guard(device, &pdev->dev) {

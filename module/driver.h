@@ -13,5 +13,6 @@ void ngpoll_binding_report(struct pci_driver *driver);
 
 /* pci.c */
 extern struct pci_driver ngpoll_pci_driver;
+int ngpoll_pci_register(void);
 
 #endif

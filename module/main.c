@@ -2,6 +2,7 @@
 /* Loading and unloading the module. */
 #include <linux/module.h>
 
+#include "base/version.h"
 #include "block/block.h"
 #include "dev/dev.h"
 #include "diag/diag.h"
@@ -22,7 +23,7 @@ static int __init ngpoll_init(void)
 		goto free_workqueues;
 	ngpoll_debugfs_init();
 	ngpoll_timeouts_init();
-	ret = pci_register_driver(&ngpoll_pci_driver);
+	ret = ngpoll_pci_register();
 	if (ret)
 		goto free_nodes;
 	ngpoll_binding_report(&ngpoll_pci_driver);
@@ -54,3 +55,4 @@ module_init(ngpoll_init);
 module_exit(ngpoll_exit);
 MODULE_DESCRIPTION("NVMe PCI driver for per-queue io_uring passthrough");
 MODULE_LICENSE("GPL");
+MODULE_VERSION(NGPOLL_VERSION);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The PCI driver: probe, removal, power management and error handling. */
+#include <linux/async.h>
+
 #include "ctrl/ctrl.h"
 #include "dev/dev.h"
 #include "diag/diag.h"
@@ -28,6 +30,16 @@ static void __iomem *take_device(struct pci_dev *pdev, unsigned long quirks)
 	dma_set_min_align_mask(dev, NGPOLL_PAGE_SIZE - 1);
 	dma_set_max_seg_size(dev, UINT_MAX);
 	return pcim_iomap_region(pdev, 0, KBUILD_MODNAME);
+}
+
+/* While this is set, probe() leaves find_namespaces() to ngpoll_pci_register(). */
+static bool starting_side_by_side;
+
+static void find_namespaces(struct ngpoll_ctrl *ctrl)
+{
+	ngpoll_rescan(ctrl);
+	guard(mutex)(&ctrl->state_lock);
+	ngpoll_events_start(ctrl);
 }
 
 static int probe(struct pci_dev *pdev, const struct pci_device_id *id)
@@ -59,7 +71,7 @@ static int probe(struct pci_dev *pdev, const struct pci_device_id *id)
 	if (!ctrl)
 		return -ENOMEM;
 	ngpoll_publish_init(ctrl);
-	ret = ngpoll_ctrl_node_name(ctrl);
+	ret = ngpoll_ctrl_node_init(ctrl);
 	if (ret)
 		goto put;
 	ret = ngpoll_ctrl_start(ctrl) ?: ngpoll_counters_attach(ctrl) ?: ngpoll_ctrl_node_add(ctrl);
@@ -72,14 +84,13 @@ static int probe(struct pci_dev *pdev, const struct pci_device_id *id)
 		 pci_name(pdev), ngpoll_nr_irq_queues(ctrl), ctrl->nr_poll_queues,
 		 ctrl->nr_dedicated_queues, ctrl->max_transfer >> 10);
 	ngpoll_debugfs_add(ctrl);
-	ngpoll_rescan(ctrl);
-	scoped_guard(mutex, &ctrl->state_lock)
-		ngpoll_events_start(ctrl);
+	ngpoll_hwmon_add(ctrl);
+	if (!READ_ONCE(starting_side_by_side))
+		find_namespaces(ctrl);
 	return 0;
 
 stop:
 	ngpoll_ctrl_stop(ctrl);
-	ngpoll_ctrl_node_unname(ctrl);
 put:
 	put_device(&ctrl->dev);
 	return ret;
@@ -92,12 +103,14 @@ static void remove(struct pci_dev *pdev)
 	/* Deleting a disk waits for its requests, which a drive that has gone would never end. */
 	if (!pci_device_is_present(pdev))
 		ngpoll_ctrl_shut_down(ctrl);
+	/* The virtual functions go offline with this controller, so their drivers finish first. */
+	pci_disable_sriov(pdev);
+	ngpoll_hwmon_del(ctrl);
 	ngpoll_publish_stop(ctrl);
 	ngpoll_ctrl_stop(ctrl);
 	ngpoll_debugfs_del(ctrl);
 	ngpoll_ns_remove_all(ctrl);
 	ngpoll_ctrl_node_del(ctrl);
-	ngpoll_ctrl_node_unname(ctrl);
 	put_device(&ctrl->dev);
 }
 
@@ -174,6 +187,33 @@ struct pci_driver ngpoll_pci_driver = {
 	.probe = probe,
 	.remove = remove,
 	.shutdown = shutdown,
+	.sriov_configure = pci_sriov_configure_simple,
 	.err_handler = &error_handlers,
 	.driver.pm = pm_sleep_ptr(&pm_ops),
 };
+
+/*
+ * A controller can take seconds to start, so those at hand start side by side. Their namespaces are
+ * added in the bus's order, because of two with the same IDs the first gets the by-id link. Later
+ * probes are synchronous: only such a driver is offered a new drive ahead of the in-tree one.
+ */
+int ngpoll_pci_register(void)
+{
+	struct device_driver *driver = &ngpoll_pci_driver.driver;
+	struct pci_dev *pdev = NULL;
+	int ret;
+
+	starting_side_by_side = true;
+	driver->probe_type = PROBE_PREFER_ASYNCHRONOUS;
+	ret = pci_register_driver(&ngpoll_pci_driver);
+	WRITE_ONCE(driver->probe_type, PROBE_FORCE_SYNCHRONOUS);
+	async_synchronize_full();
+	/* A probe holds its device's lock, so it either sees this or ends before our visit. */
+	WRITE_ONCE(starting_side_by_side, false);
+	while ((pdev = pci_get_class(PCI_CLASS_STORAGE_EXPRESS, pdev))) {
+		guard(device)(&pdev->dev);
+		if (pdev->dev.driver == driver)
+			find_namespaces(pci_get_drvdata(pdev));
+	}
+	return ret;
+}

@@ -12,12 +12,14 @@ import hypothesis
 import pytest
 
 from ngpoll.library.ffi import SONAME
-from ngvm.boot import BUILD, DEFAULT_KERNEL, SANITIZER_KERNEL, build_project, kernels
+from ngvm.boot import ARCH, BUILD, DEFAULT_KERNEL, SANITIZER_KERNEL, build_project, kernels
 from ngvm.kvm import kvm_works
 from rig import Rig
 
 SANITIZED = SANITIZER_KERNEL in kernels()
 GUEST_SECONDS = 5400
+# Those tests need the other root; see make test-arm64.
+collect_ignore = ["arm64"] if ARCH == "amd64" else []
 # Poison and red zones turn a use after free or an overrun into a kernel report.
 DEBUG_OPTIONS = "" if SANITIZED else "slub_debug=FZP,kmalloc-* "
 # Otherwise each use of a tracepoint patches the scheduler, which is slow and can upset QEMU.
@@ -31,7 +33,8 @@ hypothesis.settings.load_profile("seeded")
 def built():
     """Once the library is loaded, the Python package finds it by its name alone."""
     build_project()
-    ctypes.CDLL(BUILD / "lib" / SONAME)
+    if ARCH == "amd64":
+        ctypes.CDLL(BUILD / "lib" / SONAME)
 
 
 @pytest.fixture(autouse=True)

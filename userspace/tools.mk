@@ -101,7 +101,8 @@ $(BUILD)/bin/ngbench: $(BENCH_OBJECTS) $(STATIC_LIB)
 	$(CC) $(LTO) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIB_LDLIBS) -ljson-c -lnuma -lm
 
 # Each C file in these folders is a program of its own.
-GUEST_SOURCES := $(wildcard tests/guest/*.c scripts/ngvm/*.c)
+GUEST_SOURCES := $(filter-out $(if $(CROSS_COMPILE),%-i386.c), \
+	$(wildcard tests/guest/*.c scripts/ngvm/*.c))
 guest-programs: $(addprefix $(BUILD)/bin/,$(basename $(notdir $(GUEST_SOURCES))))
 
 define link_guest_program

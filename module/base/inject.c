@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Fault injection, on every drive at once. Documentation/testing.md describes the parameters. */
+#include <linux/delay.h>
 #include <linux/hash.h>
 #include <linux/module.h>
 
@@ -30,6 +31,7 @@ COUNT(absent);
 COUNT(admin_success);
 SETTING(shortage);
 SETTING(refused_opcode);
+SETTING(refused_cns);
 SETTING(final);
 SETTING(nsid);
 SETTING(mdts);
@@ -43,6 +45,13 @@ SETTING(protected);
 SETTING(blocks);
 SETTING(event);
 SETTING(paused_ms);
+SETTING(start_ms);
+SETTING(mqes);
+SETTING(firmware);
+SETTING(apst);
+SETTING(sensors);
+SETTING(atomic_blocks);
+SETTING(atomic_boundary);
 
 static u32 forced_on, forced_off;
 static unsigned long paused_until;
@@ -126,6 +135,8 @@ void ngpoll_inject_configured(u32 cc)
 	forced_off = changed && enabled && take(&never_ready) ? NVME_CSTS_RDY : 0;
 	forced_on = !enabled && take(&never_stops) ? NVME_CSTS_RDY : 0;
 	last_cc = cc;
+	if (enabled && !(cc & NVME_CC_SHN_MASK) && READ_ONCE(start_ms))
+		msleep(start_ms);
 }
 
 u32 ngpoll_inject_status(u32 csts)
@@ -140,6 +151,11 @@ u32 ngpoll_inject_status(u32 csts)
 u32 ngpoll_inject_presence(u32 csts)
 {
 	return take(&absent) ? ~0U : csts;
+}
+
+u32 ngpoll_inject_capabilities(u32 cap)
+{
+	return READ_ONCE(mqes) ? (cap & ~U16_MAX) | (u16)mqes : cap;
 }
 
 u32 ngpoll_inject_event(u32 real)
@@ -167,6 +183,11 @@ static void alter_namespace(struct nvme_id_ns *id)
 		id->nsattr |= NVME_NS_ATTR_RO;
 	if (READ_ONCE(blocks))
 		id->nsze = cpu_to_le64(blocks);
+	if (READ_ONCE(atomic_blocks)) {
+		id->nsfeat |= NVME_NS_FEAT_ATOMICS;
+		id->nawupf = cpu_to_le16(atomic_blocks - 1);
+		id->nabspf = cpu_to_le16(atomic_boundary ? atomic_boundary - 1 : 0);
+	}
 }
 
 static void alter_controller(struct nvme_id_ctrl *id)
@@ -178,6 +199,32 @@ static void alter_controller(struct nvme_id_ctrl *id)
 	id->mdts = READ_ONCE(mdts) ?: id->mdts;
 	if (READ_ONCE(no_sgl))
 		id->sgls = 0;
+	id->fr[0] += READ_ONCE(firmware);
+	if (READ_ONCE(apst)) {
+		id->apsta = 1;
+		id->npss = 2;
+		id->psd[1].flags = NVME_PS_FLAGS_NON_OP_STATE;
+		id->psd[1].exit_lat = cpu_to_le32(2000);
+		id->psd[2].flags = NVME_PS_FLAGS_NON_OP_STATE;
+		id->psd[2].exit_lat = cpu_to_le32(40000);
+	}
+}
+
+static void alter_health(struct nvme_smart_log *log)
+{
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(log->temp_sensor); i++)
+		if (READ_ONCE(sensors) & BIT(i))
+			log->temp_sensor[i] = cpu_to_le16(301 + i);
+}
+
+/* QEMU has no APST, so the log shows what it was sent. */
+static int accept_power_table(const struct nvme_command *sqe, const __le64 *entries)
+{
+	pr_info(KBUILD_MODNAME ": APST %u: %llx %llx %llx\n", le32_to_cpu(sqe->features.dword11),
+		le64_to_cpu(entries[0]), le64_to_cpu(entries[1]), le64_to_cpu(entries[2]));
+	return 0;
 }
 
 static int refusal(int status)
@@ -188,8 +235,10 @@ static int refusal(int status)
 /* Returns the error status to fake for one of the driver's own admin commands, or 0. */
 int ngpoll_inject_refusal(const struct nvme_command *sqe)
 {
-	return sqe->common.opcode == READ_ONCE(refused_opcode) && take(&refusals) ?
-	       refusal(NVME_SC_INTERNAL) : 0;
+	if (sqe->common.opcode != READ_ONCE(refused_opcode) ||
+	    (READ_ONCE(refused_cns) && sqe->identify.cns != refused_cns))
+		return 0;
+	return take(&refusals) ? refusal(NVME_SC_INTERNAL) : 0;
 }
 
 /* Alters what one of the driver's own admin commands returned, and returns its status. */
@@ -199,6 +248,8 @@ int ngpoll_inject_reply(const struct nvme_command *sqe, int status, u64 *result,
 	u8 opcode = sqe->common.opcode;
 
 	if (opcode == nvme_admin_set_features) {
+		if (cdw10 == NVME_FEAT_AUTO_PST && status > 0 && READ_ONCE(apst))
+			return accept_power_table(sqe, (const void *)data);
 		if (cdw10 == NVME_FEAT_NUM_QUEUES && most)
 			*result = (most - 1) << 16 | (most - 1);
 		return cdw10 == NVME_FEAT_HOST_MEM_BUF && status > 0 && READ_ONCE(host_memory) ?
@@ -212,6 +263,8 @@ int ngpoll_inject_reply(const struct nvme_command *sqe, int status, u64 *result,
 			return refusal(NVME_SC_NS_NOT_READY);
 		alter_namespace((void *)data);
 	}
+	if (opcode == nvme_admin_get_log_page && sqe->get_log_page.lid == NVME_LOG_SMART)
+		alter_health((void *)data);
 	if (READ_ONCE(lies))
 		tell_lies(data, len, cdw10);
 	return status;

@@ -29,6 +29,7 @@ void ngpoll_inject_rewound(struct ngpoll_replay *replay);
 void ngpoll_inject_configured(u32 cc);
 u32 ngpoll_inject_status(u32 csts);
 u32 ngpoll_inject_presence(u32 csts);
+u32 ngpoll_inject_capabilities(u32 cap);
 u32 ngpoll_inject_event(u32 event);
 int ngpoll_inject_refusal(const struct nvme_command *sqe);
 int ngpoll_inject_reply(const struct nvme_command *sqe, int status, u64 *result, u8 *data, u32 len);
@@ -93,6 +94,11 @@ static inline u32 ngpoll_inject_status(u32 csts)
 static inline u32 ngpoll_inject_presence(u32 csts)
 {
 	return csts;
+}
+
+static inline u32 ngpoll_inject_capabilities(u32 cap)
+{
+	return cap;
 }
 
 static inline u32 ngpoll_inject_event(u32 event)

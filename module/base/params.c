@@ -11,8 +11,7 @@
 #define MAX_HOST_MEMORY_MB	16384
 
 struct ngpoll_params ngpoll_params = {
-	.poll_queues = 1,
-	.dedicated_queues = 4,
+	.queues = { .polled = 1, .leases = 4 },
 	.max_user_queues = U16_MAX,
 	.max_host_mem_size_mb = 128,
 	.io_queue_depth = 1024,
@@ -20,6 +19,7 @@ struct ngpoll_params ngpoll_params = {
 	.admin_timeout = 60,
 	.first_instance = 64,
 	.partition_group = -1,
+	.default_ps_max_latency_us = -1,
 	.use_sgl = true,
 	.lazy_unmap = true,
 };
@@ -43,6 +43,20 @@ static int set_timeout(const char *text, const struct kernel_param *param)
 	return ret;
 }
 
+static int set_queue_count(const char *text, const struct kernel_param *param)
+{
+	struct ngpoll_queue_counts *counts = &ngpoll_params.queues;
+	int ret = set_in_range(text, param, 0, U16_MAX);
+
+	counts->polled_chosen |= !ret && param->arg == &counts->polled;
+	counts->leases_chosen |= !ret && param->arg == &counts->leases;
+	return ret;
+}
+
+static const struct kparam_string drive_queues = {
+	sizeof(ngpoll_params.drive_queues), ngpoll_params.drive_queues
+};
+
 #define RANGED_PARAM(name, min, max, perm)						\
 static int set_##name(const char *text, const struct kernel_param *param)		\
 {											\
@@ -50,10 +64,13 @@ static int set_##name(const char *text, const struct kernel_param *param)		\
 }											\
 module_param_call(name, set_##name, param_get_uint, &ngpoll_params.name, perm)
 
-RANGED_PARAM(poll_queues, 0, U16_MAX, 0644);
+module_param_call(poll_queues, set_queue_count, param_get_uint, &ngpoll_params.queues.polled, 0644);
 MODULE_PARM_DESC(poll_queues, "Polled queues for each drive bound from now on (default 1)");
-RANGED_PARAM(dedicated_queues, 0, U16_MAX, 0644);
+module_param_call(dedicated_queues, set_queue_count, param_get_uint, &ngpoll_params.queues.leases,
+		  0644);
 MODULE_PARM_DESC(dedicated_queues, "Queues that each drive keeps for leasing (default 4)");
+module_param_cb(drive_queues, &ngpoll_drive_queues_ops, (void *)&drive_queues, 0644);
+MODULE_PARM_DESC(drive_queues, "ADDRESS:poll_queues=N:dedicated_queues=N, comma-separated");
 RANGED_PARAM(max_user_queues, 0, U16_MAX, 0644);
 MODULE_PARM_DESC(max_user_queues,
 		 "Queues of each drive that one user without privilege may lease (default: any)");
@@ -68,6 +85,9 @@ MODULE_PARM_DESC(map_cache_mb,
 		 "MiB of registered buffers that each open file keeps IOMMU-mapped (default 0: off)");
 RANGED_PARAM(max_host_mem_size_mb, 0, MAX_HOST_MEMORY_MB, 0644);
 MODULE_PARM_DESC(max_host_mem_size_mb, "MiB that a drive without DRAM may borrow (default 128)");
+module_param_named(default_ps_max_latency_us, ngpoll_params.default_ps_max_latency_us, int, 0644);
+MODULE_PARM_DESC(default_ps_max_latency_us,
+		 "Longest wake-up from an idle power state; 0 turns APST off (default -1: nvme-core's, or 100000)");
 RANGED_PARAM(io_queue_depth, NGPOLL_MIN_DEPTH, NGPOLL_MAX_DEPTH, 0644);
 MODULE_PARM_DESC(io_queue_depth, "Entries in each I/O queue, 2 to 4096 (default 1024)");
 module_param_call(io_timeout, set_timeout, param_get_uint, &ngpoll_params.io_timeout, 0644);

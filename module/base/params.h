@@ -17,9 +17,14 @@ struct pci_dev;
 
 #define NGPOLL_MAX_TIMEOUT_SECONDS	86400U
 
+/* A count that a user has chosen may take all of a drive's queues but one. */
+struct ngpoll_queue_counts {
+	unsigned int polled, leases;
+	bool polled_chosen, leases_chosen;
+};
+
 struct ngpoll_params {
-	unsigned int poll_queues;
-	unsigned int dedicated_queues;
+	struct ngpoll_queue_counts queues;
 	unsigned int max_user_queues;
 	unsigned int map_cache_mb;
 	unsigned int max_host_mem_size_mb;
@@ -28,10 +33,12 @@ struct ngpoll_params {
 	unsigned int admin_timeout;
 	unsigned int first_instance;
 	int partition_group;
+	int default_ps_max_latency_us;	/* negative for nvme-core's */
 	bool use_sgl;
 	bool lazy_unmap;
 	char *devices;
-	char *quirks;		/* under the module's parameter lock */
+	char *quirks;		/* this, @drive_queues and @queues are under the parameter lock */
+	char drive_queues[4000];
 };
 
 extern struct ngpoll_params ngpoll_params;
@@ -41,6 +48,14 @@ static inline unsigned long ngpoll_patience(void)
 {
 	return (unsigned long)READ_ONCE(ngpoll_params.admin_timeout) * HZ;
 }
+
+/* addresses.c */
+u64 ngpoll_address_of(const struct pci_dev *pdev);
+const char *ngpoll_address_parse(const char *text, u64 *address);
+
+/* queue_counts.c */
+extern const struct kernel_param_ops ngpoll_drive_queues_ops;
+int ngpoll_queue_counts_of(const struct pci_dev *pdev, struct ngpoll_queue_counts *counts);
 
 /* quirks.c */
 extern const struct kernel_param_ops ngpoll_quirks_ops;

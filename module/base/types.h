@@ -41,7 +41,9 @@ struct ngpoll_dataless_limits {
 
 /* Sizes are in logical blocks. Zeroed before it is filled, so that memcmp() can compare two. */
 struct ngpoll_ns_limits {
-	u32 atomic_write, preferred_write, optimal_write, preferred_discard, boundary;
+	u32 atomic_write;
+	u32 promised_atomic, atomic_boundary;	/* for RWF_ATOMIC; 0 unless the namespace says */
+	u32 preferred_write, optimal_write, preferred_discard, boundary;
 	struct ngpoll_dataless_limits dataless;
 	bool read_only, caches_writes;
 	bool discards, writes_zeroes, zeroes_may_deallocate;
@@ -135,6 +137,12 @@ struct ngpoll_own_memory {
 	} *buffers;
 };
 
+struct ngpoll_sensors {
+	struct mutex lock;		/* one reader at a time; taken before the effects lock */
+	struct device *hwmon;
+	unsigned long present;		/* a bit for each hwmon channel */
+};
+
 /* What a controller's block devices share. */
 struct ngpoll_disks {
 	struct blk_mq_tag_set tags;	/* .ops is NULL until the first disk is added */
@@ -182,6 +190,7 @@ struct ngpoll_ctrl {
 	struct ngpoll_queue *admin;
 	struct ngpoll_queue **io_queues;
 	unsigned int nr_io_queues;	/* grows during probe, while the watchdog reads it */
+	unsigned int max_io_queues;	/* what the drive has room for; 0 if it has not told */
 	unsigned int nr_poll_queues;	/* shared ones only, without the dedicated queues */
 	unsigned int nr_dedicated_queues;
 	unsigned int max_leases;	/* for root, and for all other users together */
@@ -192,12 +201,16 @@ struct ngpoll_ctrl {
 	struct ngpoll_watchdog watchdog;
 	struct ngpoll_events events;
 	void *counter_directories;
+	struct ngpoll_sensors sensors;
+	u32 max_exit_latency_us;	/* of the power states that the drive may enter by itself */
 
 	struct mutex effects_lock;	/* one user's admin command with effects at a time */
 	struct mutex scan_lock;		/* the namespace list, and pausing or leasing queues */
 	struct list_head namespaces;
 	struct ida ns_instances;
 	struct ngpoll_dataless_limits dataless;
+	bool dataless_asked;
+	char dataless_firmware[sizeof_field(struct nvme_id_ctrl, fr)];	/* the one that was asked */
 	struct ngpoll_scan scan;
 	struct ngpoll_publisher publisher;
 	struct ngpoll_disks disks;
@@ -300,6 +313,7 @@ struct ngpoll_ns {
 	struct ngpoll_ctrl *ctrl;
 	union ngpoll_format format;	/* changed with set_mask_bits() */
 	u32 nsid;
+	struct block_device *bdev;	/* its disk, once added, with a reference; for statistics */
 	u8 access[256];			/* by opcode */
 	DECLARE_BITMAP(keeps_data, 256);	/* opcodes allowed on a read-only disk */
 

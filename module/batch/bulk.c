@@ -62,7 +62,7 @@ enum run {
 /* As ngpoll_batch_post_plain(), for an entry that needs its slot's descriptor list. */
 static __always_inline bool post_listed(struct ngpoll_batch *ring, struct ngpoll_bulk *bulk,
 					const struct ngpoll_ring_entry *entry, enum run run,
-					bool confined)
+					bool confined, bool counted)
 {
 	const u64 flag = NGPOLL_HEAD(.flags = NGPOLL_ENTRY_VECTORED);
 	const struct ngpoll_batch_plain *plain = &ring->plain;
@@ -82,12 +82,13 @@ static __always_inline bool post_listed(struct ngpoll_batch *ring, struct ngpoll
 				 !ngpoll_list_any(ring, &ring->lists[slot], entry, sqe, len,
 						  vectored))
 		return false;
-	ngpoll_bulk_post(bulk, &ring->bulk, READ_ONCE(entry->user_data), ring->list_memory);
+	ngpoll_bulk_post(bulk, &ring->bulk, READ_ONCE(entry->user_data), ring->list_memory,
+			 ((union ngpoll_head) { .word = head }).opcode, len, counted);
 	return true;
 }
 
 static __always_inline u32 post_run(struct ngpoll_batch *ring, u32 left, enum run run, bool sgl,
-				    bool confined)
+				    bool confined, bool counted)
 {
 	u32 room, posted;
 
@@ -97,14 +98,14 @@ static __always_inline u32 post_run(struct ngpoll_batch *ring, u32 left, enum ru
 		const struct ngpoll_ring_entry *end, *entry = &ring->sq[first];
 		struct ngpoll_bulk bulk;
 
-		room = ngpoll_bulk_begin(ring->q, &bulk, min(left, ring->entries - first));
+		room = ngpoll_bulk_begin(ring->q, &bulk, min(left, ring->entries - first), counted);
 		for (end = entry + room; entry < end; entry++)
 			if (run == RUN_PLAIN ?
-			    !ngpoll_batch_post_plain(ring, &bulk, entry, sgl, confined) :
-			    !post_listed(ring, &bulk, entry, run, confined))
+			    !ngpoll_batch_post_plain(ring, &bulk, entry, sgl, confined, counted) :
+			    !post_listed(ring, &bulk, entry, run, confined, counted))
 				break;
 		posted = room - (end - entry);
-		ngpoll_bulk_end(ring->q, &bulk, posted);
+		ngpoll_bulk_end(ring->q, &bulk, posted, counted);
 		WRITE_ONCE(ring->sq_head, ring->sq_head + posted);
 		left -= posted;
 	} while (unlikely(left) && posted && posted == room);
@@ -113,8 +114,11 @@ static __always_inline u32 post_run(struct ngpoll_batch *ring, u32 left, enum ru
 
 static noinline u32 post_vectors(struct ngpoll_batch *ring, u32 left)
 {
-	return unlikely(ring->file.partition) ? post_run(ring, left, RUN_VECTORS, true, true) :
-						post_run(ring, left, RUN_VECTORS, true, false);
+	if (unlikely(ring->file.partition))
+		return post_run(ring, left, RUN_VECTORS, true, true, true);
+	if (ring->q->bulk_bdev)
+		return post_run(ring, left, RUN_VECTORS, true, false, true);
+	return post_run(ring, left, RUN_VECTORS, true, false, false);
 }
 
 static noinline u32 post_with_lists(struct ngpoll_batch *ring, u32 left)
@@ -123,24 +127,39 @@ static noinline u32 post_with_lists(struct ngpoll_batch *ring, u32 left)
 
 	if (sgl && READ_ONCE(ngpoll_batch_next(ring)->flags))
 		left = post_vectors(ring, left);
-	return left ? post_run(ring, left, RUN_ANY, sgl, ring->file.partition) : 0;
+	return left ? post_run(ring, left, RUN_ANY, sgl, ring->file.partition, true) : 0;
+}
+
+static __always_inline u32 post_plain(struct ngpoll_batch *ring, u32 left, bool confined,
+				      bool counted)
+{
+	if (ring->q->caps & NGPOLL_DMA_SGL)
+		return post_run(ring, left, RUN_PLAIN, true, confined, counted);
+	return post_run(ring, left, RUN_PLAIN, false, confined, counted);
 }
 
 static noinline u32 post_confined(struct ngpoll_batch *ring, u32 left)
 {
-	return ring->q->caps & NGPOLL_DMA_SGL ? post_run(ring, left, RUN_PLAIN, true, true) :
-						post_run(ring, left, RUN_PLAIN, false, true);
+	return post_plain(ring, left, true, true);
+}
+
+static noinline u32 post_uncounted(struct ngpoll_batch *ring, u32 left)
+{
+	return post_plain(ring, left, false, false);
 }
 
 /* Post the next @left entries, up to the first that needs general.c. Returns how many remain. */
 u32 ngpoll_batch_post_leading(struct ngpoll_batch *ring, u32 left)
 {
+	bool counted;
+
 	ngpoll_batch_settle(ring);
+	counted = ngpoll_stats_settle_bulk(ring->q, &ring->file);
 	if (unlikely(ring->file.partition))
 		left = post_confined(ring, left);
-	else if (ring->q->caps & NGPOLL_DMA_SGL)
-		left = post_run(ring, left, RUN_PLAIN, true, false);
+	else if (counted)
+		left = post_plain(ring, left, false, true);
 	else
-		left = post_run(ring, left, RUN_PLAIN, false, false);
+		left = post_uncounted(ring, left);
 	return unlikely(left && ring->nr_lists) ? post_with_lists(ring, left) : left;
 }

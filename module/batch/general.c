@@ -165,8 +165,7 @@ static int send_general(struct ngpoll_batch_cmd *bc, const struct taken *taken)
 	ret = measure(taken->parts, taken->nr_data, &cmd.len) ?:
 	      measure(metadata, taken->nr_metadata, &cmd.metadata_len) ?: ngpoll_policy_check(&cmd);
 	if (!ret && cmd.len)
-		ret = ngpoll_parts_take(&cmd, &ring->q->spares, taken->parts, metadata,
-					ngpoll_confine_needs_copy(&cmd));
+		ret = ngpoll_parts_take(&cmd, &ring->q->spares, taken->parts, metadata);
 	if (!ret && ring->file.partition)
 		ret = ngpoll_confine_move(&cmd);
 	return ret || ngpoll_queue_try_submit(ring->q, &cmd) ? ret : join_backlog(bc, &cmd);

@@ -7,27 +7,39 @@ static_assert(sizeof(struct ngpoll_ring_completion) == 24);
 /* As ngpoll_batch_post_leading(), for one entry, where setting up a run would cost more. */
 static __always_inline bool post_lone(struct ngpoll_batch *ring, struct ngpoll_queue *q)
 {
-	const struct ngpoll_ring_entry *entry = ngpoll_batch_next(ring);
+	const struct ngpoll_ring_entry *entry;
+	struct block_device *disk;
 	struct ngpoll_bulk bulk;
 
 	ngpoll_batch_settle(ring);
-	if (unlikely(ring->file.partition || !ngpoll_bulk_begin(q, &bulk, 1)))
+	if (unlikely(ring->file.partition))
 		return false;
+	disk = ngpoll_stats_settle_bulk(q, &ring->file);
+	if (unlikely(!ngpoll_bulk_begin(q, &bulk, 1, false)))
+		return false;
+	entry = ngpoll_batch_next(ring);
 	if (unlikely(q->caps & NGPOLL_DMA_SGL ?
-		     !ngpoll_batch_post_plain(ring, &bulk, entry, true, false) :
-		     !ngpoll_batch_post_plain(ring, &bulk, entry, false, false)))
+		     !ngpoll_batch_post_plain(ring, &bulk, entry, true, false, false) :
+		     !ngpoll_batch_post_plain(ring, &bulk, entry, false, false, false)))
 		return false;
-	ngpoll_bulk_end(q, &bulk, 1);
+	if (disk)
+		ngpoll_bulk_weigh(q->free, bulk.last_opcode, ngpoll_base_weight() + bulk.bytes);
+	ngpoll_bulk_end(q, &bulk, 1, false);
 	WRITE_ONCE(ring->sq_head, ring->sq_head + 1);
+	if (disk)
+		bdev_add_in_flight(disk, 1);
 	return true;
 }
 
-static __always_inline u32 reap_bulk(struct ngpoll_batch *ring, struct ngpoll_queue *q, bool lone)
+static __always_inline u32 reap_bulk(struct ngpoll_batch *ring, struct ngpoll_queue *q, bool lone,
+				     bool counted)
 {
 	u32 first = ring->cq_tail & (ring->entries - 1);
 	u32 reaped = ngpoll_bulk_reap(q, &ring->bulk, lone ? 1 : ring->entries - first,
-				      ngpoll_batch_emit, &ring->cq[first]);
+				      ngpoll_batch_emit, &ring->cq[first], counted);
 
+	if (lone && !reaped)
+		return 0;
 	ring->cq_tail += reaped;
 	WRITE_ONCE(ring->ended, ring->ended + reaped);
 	/* Publishes the completions, and the data, to the process. */
@@ -41,7 +53,8 @@ static noinline void reap_polled(struct ngpoll_batch *ring)
 	u32 reaped;
 
 	do {
-		reaped = reap_bulk(ring, q, false);
+		reaped = q->bulk_bdev ? reap_bulk(ring, q, false, true) :
+					reap_bulk(ring, q, false, false);
 	} while (reaped && unlikely(ngpoll_queue_has_completion(q)));
 	if (unlikely(!reaped || q->state == NGPOLL_QUEUE_BACKLOGGED))
 		ngpoll_queue_reap(q);
@@ -57,8 +70,8 @@ static __always_inline u32 reap_and_unlock(struct ngpoll_batch *ring, struct ngp
 	if (polled) {
 		bool lone = q->state == NGPOLL_QUEUE_OPEN && q->in_flight == 1;
 
-		if (!(lone && reap_bulk(ring, q, true)) && q->state != NGPOLL_QUEUE_DEAD &&
-		    ngpoll_queue_has_completion(q))
+		if (!(lone && reap_bulk(ring, q, true, q->bulk_bdev)) &&
+		    q->state != NGPOLL_QUEUE_DEAD && ngpoll_queue_has_completion(q))
 			reap_polled(ring);
 	}
 	WRITE_ONCE(ring->shared->peek, polled ? ngpoll_peek_word(q) : 0);

@@ -77,7 +77,7 @@ static __always_inline bool ngpoll_batch_copy(const struct ngpoll_batch *ring,
 static __always_inline bool ngpoll_batch_post_plain(struct ngpoll_batch *ring,
 						    struct ngpoll_bulk *bulk,
 						    const struct ngpoll_ring_entry *entry, bool sgl,
-						    bool confined)
+						    bool confined, bool counted)
 {
 	const struct ngpoll_batch_plain *plain = &ring->plain;
 	struct nvme_common_command *sqe = &bulk->sqe->common;
@@ -105,7 +105,8 @@ static __always_inline bool ngpoll_batch_post_plain(struct ngpoll_batch *ring,
 	if (!ngpoll_batch_copy(ring, sqe, entry, head.word, cdw12, confined))
 		return false;
 	ngpoll_point_at(sqe, addr, len, sgl);
-	ngpoll_bulk_post(bulk, &ring->bulk, READ_ONCE(entry->user_data), buf);
+	ngpoll_bulk_post(bulk, &ring->bulk, READ_ONCE(entry->user_data), buf, head.opcode, len,
+			 counted);
 	return true;
 }
 

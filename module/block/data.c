@@ -39,7 +39,7 @@ static blk_status_t shorten(struct request *rq, struct ngpoll_cmd *cmd, u32 limi
 {
 	u32 blocks = limit >> cmd->format.lba_shift;
 
-	if (!blocks || req_op(rq) == REQ_OP_ZONE_APPEND)
+	if (!blocks || req_op(rq) == REQ_OP_ZONE_APPEND || rq->cmd_flags & REQ_ATOMIC)
 		return BLK_STS_IOERR;
 	cmd->len = blocks << cmd->format.lba_shift;
 	cmd->sqe.rw.length = cpu_to_le16(blocks - 1);
@@ -59,6 +59,7 @@ static noinline blk_status_t take_segments(struct request *rq, struct ngpoll_cmd
 	cmd->scatter->nr_segments = blk_rq_map_sg(rq, cmd->scatter->sg);
 	/* Two PRPs fit into the command, which spares the drive the fetch of a list. */
 	cmd->scatter->prps_only = ngpoll_fits_in_command(cmd->scatter->sg->offset, cmd->len, false);
+	cmd->scatter->prefers_prps = true;
 	if (unlikely(cmd->len > limit) && shorten(rq, cmd, limit))
 		return BLK_STS_IOERR;
 	return blk_integrity_rq(rq) ? take_metadata(rq, cmd) : BLK_STS_OK;

@@ -166,6 +166,8 @@ static int add(struct ngpoll_disk *disk)
 		return ret;
 	}
 	ngpoll_claims_add_disk(disk);
+	/* Passthrough commands may count in the disk after its removal. Pairs with their load. */
+	smp_store_release(&ns->bdev, gendisk->part0);
 	return configured;
 }
 
@@ -181,7 +183,6 @@ void ngpoll_disk_remove(struct ngpoll_disk *disk, bool gone)
 	/* Requests that wait out a retry delay would delay the deletion. */
 	blk_mq_kick_requeue_list(disk->gendisk->queue);
 	del_gendisk(disk->gendisk);
-	put_disk(disk->gendisk);
 }
 
 /* Copy what the last scan found, for ngpoll_disk_follow() to apply without the scan lock. */

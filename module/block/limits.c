@@ -81,6 +81,30 @@ static void set_dataless(const struct ngpoll_ns_info *info, struct queue_limits 
 		round_down(zeroes, lim->logical_block_size >> SECTOR_SHIFT) : 0;
 }
 
+/*
+ * The block layer needs powers of two that nest: the unit, the boundary and chunk_sectors. It warns
+ * of anything else, so such a drive is offered only what is always atomic, which is one block.
+ */
+static void set_atomic_writes(const struct ngpoll_ns_info *info, struct queue_limits *lim)
+{
+	unsigned int boundary = sectors(info, info->limits.atomic_boundary);
+	unsigned int unit = rounddown_pow_of_two(sectors(info, info->limits.promised_atomic ?: 1));
+	unsigned int chunk = lim->chunk_sectors;
+
+	if ((boundary && !is_power_of_2(boundary)) || (chunk && !is_power_of_2(chunk))) {
+		boundary = 0;
+		unit = sectors(info, 1);
+	}
+	if (boundary && chunk)
+		boundary = min(boundary, chunk);
+	unit = min3(unit, boundary ?: UINT_MAX, chunk ?: UINT_MAX);
+	lim->features |= BLK_FEAT_ATOMIC_WRITES;
+	lim->atomic_write_hw_unit_min = lim->logical_block_size;
+	lim->atomic_write_hw_unit_max = min_t(u32, unit, SZ_1G >> SECTOR_SHIFT) << SECTOR_SHIFT;
+	lim->atomic_write_hw_max = lim->atomic_write_hw_unit_max;
+	lim->atomic_write_hw_boundary = min_t(u32, boundary, SZ_1G >> SECTOR_SHIFT) << SECTOR_SHIFT;
+}
+
 static const char *set_integrity(const struct ngpoll_ns_info *info, struct blk_integrity *bi)
 {
 	const struct ngpoll_ns_limits *limits = &info->limits;
@@ -137,9 +161,11 @@ const char *ngpoll_disk_limits(const struct ngpoll_ctrl *ctrl, const struct ngpo
 			       struct queue_limits *lim)
 {
 	unsigned int shift = info->format.lba_shift;
+	const char *obstacle;
 
 	set_transfers(ctrl, &info->limits, lim);
 	memset(&lim->integrity, 0, sizeof(lim->integrity));
+	lim->atomic_write_hw_max = 0;
 	if (!(info->format.flags & NGPOLL_FORMAT_BLOCKS) || BIT(shift) > ctrl->max_transfer ||
 	    blk_validate_block_size(BIT(shift)))
 		return "the block layer cannot use its block size";
@@ -148,6 +174,7 @@ const char *ngpoll_disk_limits(const struct ngpoll_ctrl *ctrl, const struct ngpo
 
 	set_sizes(ctrl, info, lim);
 	set_dataless(info, lim);
-	return (info->format.csi == NVME_CSI_ZNS ? set_zones(info, lim) : NULL) ?:
-	       set_integrity(info, &lim->integrity);
+	obstacle = info->format.csi == NVME_CSI_ZNS ? set_zones(info, lim) : NULL;
+	set_atomic_writes(info, lim);
+	return obstacle ?: set_integrity(info, &lim->integrity);
 }

@@ -3,6 +3,7 @@
  * Scatter lists for block requests. They are taken and returned in any context, so each CPU keeps
  * its own spares, for all drives, and needs no lock that another CPU takes.
  */
+#include <linux/irqflags.h>
 #include <linux/local_lock.h>
 #include <linux/slab.h>
 

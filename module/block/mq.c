@@ -63,8 +63,9 @@ static __always_inline bool post_plain(struct ngpoll_queue *q, struct request *r
 				     ngpoll_plain_direction(opcode), false);
 	if (unlikely(addr == DMA_MAPPING_ERROR))
 		return false;
-	ngpoll_point_at(sqe, addr, len, q->caps & NGPOLL_DMA_SGL);
-	ngpoll_queue_occupy(q, slot, &bc->req, ngpoll_block_end, q, opcode, timeout_ms(disk, rq));
+	ngpoll_point_at(sqe, addr, len, !ngpoll_fits_in_command(data.bv_offset, len, false));
+	ngpoll_queue_occupy(q, slot, &bc->req, ngpoll_block_end, q, opcode, len,
+			    timeout_ms(disk, rq));
 	/* The request cannot end before the lock is dropped. */
 	blk_mq_start_request(rq);
 	return true;

@@ -115,7 +115,8 @@ static bool device_can_take(struct ngpoll_scatter *scatter, bool sgl)
 static bool needs_no_copy(const struct ngpoll_cmd *cmd, struct ngpoll_scatter *scatter)
 {
 	if (cmd->ns)
-		return device_can_take(scatter, READ_ONCE(cmd->ns->ctrl->sgl));
+		return !ngpoll_must_use_prps(cmd) &&
+		       device_can_take(scatter, READ_ONCE(cmd->ns->ctrl->sgl));
 	return device_can_take(scatter, false) &&
 	       !(scatter->sg->offset && ngpoll_has_quirk(cmd->file->ctrl, ALIGNED_ADMIN));
 }
@@ -150,7 +151,7 @@ static int take_data(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares, struc
 	if (ret)
 		return ret;
 	/* An SGL's length must be the transfer's, and may have to be whole dwords as well. */
-	(*scatter)->prps_only = is_longer;
+	(*scatter)->prps_only = is_longer || ngpoll_must_use_prps(cmd);
 	return 0;
 }
 

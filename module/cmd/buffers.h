@@ -45,6 +45,13 @@ static inline unsigned int ngpoll_iter_direction(const struct ngpoll_cmd *cmd)
 	return ngpoll_direction(cmd->sqe.common.opcode) == DMA_TO_DEVICE ? ITER_SOURCE : ITER_DEST;
 }
 
+/* Such a command's data is copied, so that PRPs can describe it. */
+static inline bool ngpoll_must_use_prps(const struct ngpoll_cmd *cmd)
+{
+	return cmd->sqe.common.opcode == nvme_cmd_dsm && cmd->ns &&
+	       ngpoll_has_quirk(cmd->ns->ctrl, NO_SGL_FOR_DSM);
+}
+
 /* The errno for a pin that got fewer pages than it asked for. */
 static inline int ngpoll_pin_error(ssize_t ret)
 {

@@ -21,12 +21,6 @@ static __always_inline bool ngpoll_extent_holds(const struct ngpoll_extent *exte
 	return likely(lba < extent->blocks && blocks <= extent->blocks - lba);
 }
 
-/* A command's ranges can be checked only where its sender cannot change them afterwards. */
-static inline bool ngpoll_confine_needs_copy(const struct ngpoll_cmd *cmd)
-{
-	return cmd->file->partition && cmd->sqe.common.opcode == nvme_cmd_dsm;
-}
-
 struct ngpoll_extent ngpoll_extent_of(struct block_device *partition, union ngpoll_format format);
 int ngpoll_confine_admit(const struct ngpoll_cmd *cmd);
 int ngpoll_confine_move(struct ngpoll_cmd *cmd);

@@ -7,6 +7,8 @@
 #define PRPS_PER_PAGE		(NGPOLL_PAGE_SIZE / sizeof(__le64))
 /* Some controllers need this, and it costs the others little. */
 #define MIN_LIST_ALIGNMENT	((size_t)512)
+/* Below this average, the in-tree driver uses PRPs, so firmware sees few such SGLs. */
+#define SHORT_SEGMENT		SZ_32K
 
 /* The last entry of each full page of a PRP list is spent on the link to the next. */
 static size_t prp_list_len(unsigned int nr_entries)
@@ -142,6 +144,13 @@ static int map_metadata(struct device *dev, const struct ngpoll_mapping *map,
 	return 0;
 }
 
+static bool suits_sgl(const struct ngpoll_scatter *scatter, int nr_mapped, u32 len)
+{
+	if (scatter->prefers_prps && nr_mapped > 1 && len < nr_mapped * SHORT_SEGMENT)
+		return false;
+	return !scatter->prps_only && nr_mapped <= NGPOLL_MAX_SGL_DESCRIPTORS;
+}
+
 /* Unless map->source is NGPOLL_OWN_MAPPING, the first segment has the address of all the data. */
 int ngpoll_dma_map_scatter(struct device *dev, struct ngpoll_mapping *map, u32 len,
 			   struct nvme_common_command *sqe, bool sgl)
@@ -155,7 +164,7 @@ int ngpoll_dma_map_scatter(struct device *dev, struct ngpoll_mapping *map, u32 l
 		return -ENOMEM;
 
 	scatter->list_len = 0;
-	if (sgl && !scatter->prps_only && nr_mapped <= NGPOLL_MAX_SGL_DESCRIPTORS)
+	if (sgl && suits_sgl(scatter, nr_mapped, len))
 		ret = describe_sgl(dev, scatter, nr_mapped, sqe);
 	else
 		ret = describe_prps(dev, scatter, len, sqe);

@@ -89,7 +89,7 @@ static int take_data(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares,
 	if (ret)
 		return ret;
 	cmd->scatter = *scatter;
-	cmd->scatter->prps_only = !whole_dwords;
+	cmd->scatter->prps_only = !whole_dwords || ngpoll_must_use_prps(cmd);
 	cmd->scatter->sgl_only = shape.has_gaps && !copy;
 	return 0;
 }
@@ -111,13 +111,12 @@ static int take_metadata(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares,
 
 /*
  * As ngpoll_buffer_take(), for a checked command with data. The parts are at least as long as the
- * command's lengths, and the caller keeps their buffers alive. With @private_copy, the device gets
- * the data from cmd->scatter->bounce, where the user cannot change it.
+ * command's lengths, and the caller keeps their buffers alive. The ranges of a Dataset Management
+ * go into cmd->scatter->bounce, where the driver can read them and the user cannot change them.
  */
 int ngpoll_parts_take(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares,
-		      const struct ngpoll_part *data, const struct ngpoll_part *metadata,
-		      bool private_copy)
+		      const struct ngpoll_part *data, const struct ngpoll_part *metadata)
 {
-	return take_data(cmd, spares, data, private_copy) ?:
+	return take_data(cmd, spares, data, cmd->sqe.common.opcode == nvme_cmd_dsm) ?:
 	       (cmd->metadata_len ? take_metadata(cmd, spares, metadata) : 0);
 }

@@ -14,7 +14,6 @@ struct ngpoll_part {
 };
 
 int ngpoll_parts_take(struct ngpoll_cmd *cmd, struct ngpoll_spares *spares,
-		      const struct ngpoll_part *data, const struct ngpoll_part *metadata,
-		      bool private_copy);
+		      const struct ngpoll_part *data, const struct ngpoll_part *metadata);
 
 #endif

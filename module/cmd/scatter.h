@@ -38,6 +38,7 @@ struct ngpoll_scatter {
 		unsigned int nr_pinned;
 		bool device_writes;
 		bool prps_only;
+		bool prefers_prps;	/* to a list of short SGL descriptors */
 		bool sgl_only;		/* the segments leave gaps */
 		bool partial;		/* the block request is longer than this command */
 		bool premapped;		/* the segments have device addresses already */

@@ -31,6 +31,10 @@
 #define BLK_SPLIT_INTERVAL_CAPABLE	0
 #endif
 
+#ifndef HAVE_ATOMIC_FEATURE
+#define BLK_FEAT_ATOMIC_WRITES	0
+#endif
+
 #ifdef HAVE_RQ_LIST
 #define REQUEST_LIST	struct rq_list
 #else

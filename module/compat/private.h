@@ -10,6 +10,7 @@
 #include <linux/cc_platform.h>
 #include <linux/dma-map-ops.h>
 #include <linux/io_uring/cmd.h>
+#include <linux/part_stat.h>
 #include <linux/sched/signal.h>
 #include <linux/vmalloc.h>
 
@@ -134,6 +135,46 @@ static inline dev_t disk_partition_at(struct gendisk *disk, sector_t start)
 		if (get_start_sect(part) == start)
 			return part->bd_dev;
 	return disk_devt(disk);
+}
+
+/*
+ * bd_stamp is the jiffy up to which a block device's busy time is settled. Whoever advances it
+ * credits the interval, if I/O is in flight. The block layer exports this only for single bios.
+ */
+static noinline __maybe_unused void bdev_settle_busy_time(struct block_device *bdev)
+{
+	unsigned long settled = READ_ONCE(bdev->bd_stamp), now = jiffies;
+	int cpu, in_flight = 0;
+
+	if (time_before_eq(now, settled) || cmpxchg(&bdev->bd_stamp, settled, now) != settled)
+		return;
+	for_each_possible_cpu(cpu)
+		in_flight += part_stat_local_read_cpu(bdev, in_flight[READ], cpu) +
+			     part_stat_local_read_cpu(bdev, in_flight[WRITE], cpu);
+	if (in_flight > 0)
+		this_cpu_add(bdev->bd_stats->io_ticks, now - settled);
+}
+
+/* For a blk-mq disk, the kernel shows only the sum of the two directions, so one will do. */
+static __always_inline void bdev_add_in_flight(struct block_device *bdev, int change)
+{
+	unsigned long now = jiffies;
+
+	if (unlikely(READ_ONCE(bdev->bd_stamp) != now))
+		bdev_settle_busy_time(bdev);
+	this_cpu_add(bdev->bd_stats->in_flight[READ].a.counter, change);
+}
+
+/* @ticks is the sum of the jiffies that the I/Os took. */
+static __always_inline void bdev_add_ended(struct block_device *bdev, enum stat_group group,
+					   int count, u32 sectors, u32 ticks)
+{
+	struct disk_stats __percpu *stats = bdev->bd_stats;
+
+	this_cpu_add(stats->ios[group], count);
+	this_cpu_add(stats->sectors[group], sectors);
+	this_cpu_add(stats->nsecs[group], (u64)ticks * TICK_NSEC);
+	bdev_add_in_flight(bdev, -count);
 }
 
 /* With this flag, blk-mq lets a CPU go offline without waiting for that CPU's requests. */

@@ -7,6 +7,7 @@
 #include <linux/blk-integrity.h>
 #include <linux/blk-mq.h>
 #include <linux/dma-mapping.h>
+#include <linux/fs_struct.h>
 #include <linux/io_uring/cmd.h>
 #include <linux/iommu-dma.h>
 
@@ -32,6 +33,18 @@ lacks(io_uring_cmd_import_fixed_vec);
 static_assert(BLK_SPLIT_INTERVAL_CAPABLE);
 #elif defined(WITHOUT_SPLIT_INTERVAL)
 lacks(BLK_SPLIT_INTERVAL_CAPABLE);
+#endif
+#ifdef PROBE_ATOMIC_FEATURE
+has_type(BLK_FEAT_ATOMIC_WRITES, blk_features_t);
+#elif defined(WITHOUT_ATOMIC_FEATURE)
+#ifdef BLK_FEAT_ATOMIC_WRITES
+#error it has another type
+#endif
+#endif
+#ifdef PROBE_INIT_FS
+has_type(userspace_init_fs, struct fs_struct *);
+#elif defined(WITHOUT_INIT_FS)
+lacks(userspace_init_fs);
 #endif
 #ifdef PROBE_BIP_CHECKS
 has_type(bio_integrity_flagged(NULL, BIP_CHECK_APPTAG), bool);

@@ -42,56 +42,75 @@ static int execute_with_data(struct ngpoll_ctrl *ctrl, struct ngpoll_cmd *cmd, v
 	return ret;
 }
 
-/* @data is at most a page, or NULL. Retries transient errors for @patience jiffies. */
-int ngpoll_admin_run(struct ngpoll_ctrl *ctrl, const struct nvme_command *sqe, void *data, u32 len,
-		     u32 *result, unsigned long patience)
+/* @data is at most a page, or NULL. */
+int ngpoll_admin_once(struct ngpoll_ctrl *ctrl, const struct nvme_command *sqe, void *data, u32 len,
+		      u32 *result)
 {
-	unsigned long nap, give_up = jiffies + max_t(unsigned long, patience, BRIEFLY);
-	unsigned long halts = READ_ONCE(ctrl->recovery.halts);
 	struct ngpoll_request req = {};
 	struct ngpoll_cmd cmd = { .sqe = *sqe, .req = &req };
 	int ret;
 
-	for (nap = BRIEFLY / 10; ; nap = min_t(unsigned long, 2 * nap, LONGEST_NAP)) {
-		ret = ngpoll_inject_refusal(sqe) ?:
-		      data ? execute_with_data(ctrl, &cmd, data, len) :
-			     ngpoll_execute(ctrl->admin, &cmd, NULL);
-		ret = ngpoll_inject_reply(sqe, ret, &req.result, data, len);
-		if (!ngpoll_can_retry(ret) || time_is_before_jiffies(give_up))
-			break;
-		schedule_timeout_idle(nap);
-		/* The command was meant for the controller as it was before this halt. */
-		if (READ_ONCE(ctrl->recovery.halts) != halts)
-			return -EINTR;
-	}
+	ret = ngpoll_inject_refusal(sqe) ?:
+	      data ? execute_with_data(ctrl, &cmd, data, len) :
+		     ngpoll_execute(ctrl->admin, &cmd, NULL);
+	ret = ngpoll_inject_reply(sqe, ret, &req.result, data, len);
 	if (result)
 		*result = req.result;
 	return ret;
 }
 
-int ngpoll_identify(struct ngpoll_ctrl *ctrl, u8 cns, u32 nsid, u8 csi, void *data)
+/* The same, but retries transient errors for @patience jiffies. */
+int ngpoll_admin_run(struct ngpoll_ctrl *ctrl, const struct nvme_command *sqe, void *data, u32 len,
+		     u32 *result, unsigned long patience)
 {
-	struct nvme_command sqe = { .identify = {
+	unsigned long nap, give_up = jiffies + max_t(unsigned long, patience, BRIEFLY);
+	unsigned long halts = READ_ONCE(ctrl->recovery.halts);
+
+	for (nap = BRIEFLY / 10; ; nap = min_t(unsigned long, 2 * nap, LONGEST_NAP)) {
+		int ret = ngpoll_admin_once(ctrl, sqe, data, len, result);
+
+		if (!ngpoll_can_retry(ret) || time_is_before_jiffies(give_up))
+			return ret;
+		schedule_timeout_idle(nap);
+		/* The command was meant for the controller as it was before this halt. */
+		if (READ_ONCE(ctrl->recovery.halts) != halts)
+			return -EINTR;
+	}
+}
+
+struct nvme_command ngpoll_identify_command(u8 cns, u32 nsid, u8 csi)
+{
+	return (struct nvme_command) { .identify = {
 		.opcode = nvme_admin_identify,
 		.nsid = cpu_to_le32(nsid),
 		.cns = cns,
 		.csi = csi,
 	} };
+}
+
+int ngpoll_identify(struct ngpoll_ctrl *ctrl, u8 cns, u32 nsid, u8 csi, void *data)
+{
+	struct nvme_command sqe = ngpoll_identify_command(cns, nsid, csi);
 
 	return ngpoll_admin_run(ctrl, &sqe, data, NVME_IDENTIFY_DATA_SIZE, NULL,
 				cns == NVME_ID_CNS_CTRL ? ngpoll_patience() : 0);
 }
 
-int ngpoll_get_log(struct ngpoll_ctrl *ctrl, u8 page, u32 nsid, u8 csi, void *data, u32 len,
-		   unsigned long patience)
+struct nvme_command ngpoll_log_command(u8 page, u32 nsid, u8 csi, u32 len)
 {
-	struct nvme_command sqe = { .get_log_page = {
+	return (struct nvme_command) { .get_log_page = {
 		.opcode = nvme_admin_get_log_page,
 		.nsid = cpu_to_le32(nsid),
 		.lid = page,
 		.numdl = cpu_to_le16(len / sizeof(u32) - 1),
 		.csi = csi,
 	} };
+}
+
+int ngpoll_get_log(struct ngpoll_ctrl *ctrl, u8 page, u32 nsid, u8 csi, void *data, u32 len,
+		   unsigned long patience)
+{
+	struct nvme_command sqe = ngpoll_log_command(page, nsid, csi, len);
 
 	return ngpoll_admin_run(ctrl, &sqe, data, len, NULL, patience);
 }

@@ -8,6 +8,10 @@
 /* events.c */
 void ngpoll_events_start(struct ngpoll_ctrl *ctrl);
 
+/* health.c */
+int ngpoll_health_log(struct ngpoll_ctrl *ctrl, struct nvme_smart_log *log);
+int ngpoll_health_threshold(struct ngpoll_ctrl *ctrl, bool set, u32 value, u32 *result);
+
 /* io_queues.c */
 unsigned int ngpoll_nr_irq_queues(const struct ngpoll_ctrl *ctrl);
 struct ngpoll_queue *ngpoll_shared_queue(const struct ngpoll_ctrl *ctrl, unsigned int index);
@@ -28,6 +32,10 @@ void ngpoll_ctrl_stop(struct ngpoll_ctrl *ctrl);
 struct ngpoll_ns *ngpoll_ns_get_only(struct ngpoll_ctrl *ctrl);
 void ngpoll_ns_remove_all(struct ngpoll_ctrl *ctrl);
 
+/* power.c */
+void ngpoll_power_table(const struct nvme_id_ctrl *id, u32 max_latency_us, bool avoid_deepest,
+			struct nvme_feat_auto_pst *table);
+
 /* recovery.c */
 int ngpoll_reset(struct ngpoll_ctrl *ctrl, bool subsystem);
 void ngpoll_ctrl_suspend(struct ngpoll_ctrl *ctrl, enum ngpoll_suspended_for reason);
@@ -37,6 +45,14 @@ void ngpoll_recovery_link_lost(struct ngpoll_ctrl *ctrl);
 /* scan.c */
 int ngpoll_rescan(struct ngpoll_ctrl *ctrl);
 int ngpoll_scan_await_nodes(struct ngpoll_ctrl *ctrl);
+
+/* shares.c */
+struct ngpoll_shares {
+	unsigned int irq, polled, dedicated;
+};
+
+struct ngpoll_shares ngpoll_share_out(unsigned int total, unsigned int cpus,
+				      const struct ngpoll_queue_counts *wanted);
 
 /* state.c */
 const char *ngpoll_ctrl_state_name(const struct ngpoll_ctrl *ctrl);

@@ -57,6 +57,16 @@ void ngpoll_shadow_free(struct ngpoll_ctrl *ctrl)
 	ctrl->shadow = NULL;
 }
 
+/* Set even to turn it off, since the drive may have saved a table of its own. */
+static void set_power_states(struct ngpoll_ctrl *ctrl)
+{
+	struct nvme_feat_auto_pst table;
+
+	if (ctrl->id->apsta)
+		set_feature(ctrl, NVME_FEAT_AUTO_PST, ngpoll_power_plan(ctrl, &table), &table,
+			    sizeof(table), NULL);
+}
+
 /* Turn on what every reset turns off. Fails only if the drive could now be hiding namespaces. */
 int ngpoll_enable_features(struct ngpoll_ctrl *ctrl)
 {
@@ -66,6 +76,7 @@ int ngpoll_enable_features(struct ngpoll_ctrl *ctrl)
 
 	enable_shadow(ctrl);
 	ngpoll_host_memory_enable(ctrl);
+	set_power_states(ctrl);
 	if (events)
 		set_feature(ctrl, NVME_FEAT_ASYNC_EVENT, events, NULL, 0, NULL);
 	/* Without LBAFEE, a drive hides the formats with longer protection information. */
@@ -91,5 +102,9 @@ int ngpoll_request_queues(struct ngpoll_ctrl *ctrl, unsigned int count)
 			  &granted);
 	if (ret)
 		return ngpoll_errno(ret);
-	return min3(count, (granted & 0xffff) + 1, (granted >> 16) + 1);
+	granted = min(granted & 0xffff, granted >> 16) + 1;
+	/* A drive that grants just what it is asked for may have more. */
+	if (granted != count)
+		WRITE_ONCE(ctrl->max_io_queues, granted);
+	return min(count, granted);
 }

@@ -8,6 +8,10 @@
 /* admin.c. Even with a patience of 0, a command that fails is tried again briefly. */
 int ngpoll_own_memory_alloc(struct ngpoll_ctrl *ctrl);
 void ngpoll_own_memory_free(struct ngpoll_ctrl *ctrl);
+struct nvme_command ngpoll_identify_command(u8 cns, u32 nsid, u8 csi);
+struct nvme_command ngpoll_log_command(u8 page, u32 nsid, u8 csi, u32 len);
+int ngpoll_admin_once(struct ngpoll_ctrl *ctrl, const struct nvme_command *sqe, void *data, u32 len,
+		      u32 *result);
 int ngpoll_admin_run(struct ngpoll_ctrl *ctrl, const struct nvme_command *sqe, void *data, u32 len,
 		     u32 *result, unsigned long patience);
 int ngpoll_identify(struct ngpoll_ctrl *ctrl, u8 cns, u32 nsid, u8 csi, void *data);
@@ -76,6 +80,10 @@ void ngpoll_ns_limits_take(const struct ngpoll_ctrl *ctrl, const struct nvme_id_
 			   struct ngpoll_ns_limits *limits);
 int ngpoll_ns_limits_read_zones(struct ngpoll_ctrl *ctrl, u32 nsid, unsigned int lbaf,
 				struct ngpoll_ns_limits *limits, void *buffer);
+
+/* power.c */
+void ngpoll_power_init(struct ngpoll_ctrl *ctrl);
+bool ngpoll_power_plan(const struct ngpoll_ctrl *ctrl, struct nvme_feat_auto_pst *table);
 
 /* recovery.c */
 void ngpoll_recovery_init(struct ngpoll_ctrl *ctrl);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Sharing out the drive's queues and vectors, and routing each CPU to its queues. */
+/* Creating the drive's I/O queues with their vectors, and routing each CPU to its queues. */
 #include <linux/delay.h>
 #include <linux/interrupt.h>
 #include <linux/slab.h>
@@ -17,10 +17,9 @@ static unsigned int queues_with_doorbells(const struct ngpoll_ctrl *ctrl)
 	return min_t(u64, pairs - 1, MAX_IO_QUEUES);
 }
 
-/* How many queues there are of each kind, and how many vectors are not tied to CPUs. */
 struct shares {
-	unsigned int irq, polled, dedicated;
-	unsigned int loose_vectors;
+	struct ngpoll_shares queues;
+	unsigned int loose_vectors;	/* those that are not tied to CPUs */
 };
 
 unsigned int ngpoll_irq_types(const struct ngpoll_ctrl *ctrl)
@@ -31,7 +30,7 @@ unsigned int ngpoll_irq_types(const struct ngpoll_ctrl *ctrl)
 static int spread_vectors(struct ngpoll_ctrl *ctrl, const struct shares *shares, unsigned int min)
 {
 	struct irq_affinity loose_first = { .pre_vectors = shares->loose_vectors };
-	unsigned int max = shares->loose_vectors + shares->irq;
+	unsigned int max = shares->loose_vectors + shares->queues.irq;
 
 	if (ngpoll_has_quirk(ctrl, SINGLE_VECTOR))
 		max = 1;
@@ -50,7 +49,7 @@ static int allocate_vectors(struct ngpoll_ctrl *ctrl, struct shares *shares)
 
 	ngpoll_queue_free_irq(ctrl->admin);
 	pci_free_irq_vectors(ctrl->pdev);
-	shares->loose_vectors = 1 + shares->dedicated;
+	shares->loose_vectors = 1 + shares->queues.dedicated;
 	nr_vectors = spread_vectors(ctrl, shares, shares->loose_vectors + 1);
 	if (nr_vectors < 0) {
 		shares->loose_vectors = 1;
@@ -58,7 +57,7 @@ static int allocate_vectors(struct ngpoll_ctrl *ctrl, struct shares *shares)
 	}
 	if (nr_vectors < 0)
 		return nr_vectors;
-	shares->irq = max_t(int, nr_vectors - shares->loose_vectors, 1);
+	shares->queues.irq = max_t(int, nr_vectors - shares->loose_vectors, 1);
 	if (nr_vectors == 1)
 		shares->loose_vectors = 0;
 	return ngpoll_queue_request_irq(ctrl->admin);
@@ -141,11 +140,11 @@ static int add_queues(struct ngpoll_ctrl *ctrl, const struct shares *shares)
 
 	if (ret)
 		return ngpoll_errno(ret);
-	for (i = 0; i < shares->polled && !ret; i++)
+	for (i = 0; i < shares->queues.polled && !ret; i++)
 		ret = add_queue(ctrl, 0, true, false);
-	for (i = 1; i <= shares->dedicated && !ret; i++)
+	for (i = 1; i <= shares->queues.dedicated && !ret; i++)
 		ret = add_queue(ctrl, i < shares->loose_vectors ? i : 0, true, true);
-	for (i = 1; i < shares->irq && !ret; i++)
+	for (i = 1; i < shares->queues.irq && !ret; i++)
 		ret = add_queue(ctrl, shares->loose_vectors + i, false, false);
 	if (ret)
 		dev_warn(&ctrl->dev, "could not create queue %u (%d); going on with fewer\n",
@@ -162,26 +161,25 @@ static void note_shortage(struct ngpoll_ctrl *ctrl, const char *parameter, unsig
 }
 
 /*
- * Queue IDs go to one interrupt queue, then to the polled queues, then to the
- * dedicated ones, then to more interrupt queues, up to one for each CPU. There
- * is one dedicated queue more than users may lease, so that root finds one too.
+ * Queue IDs go to one interrupt queue, then to the polled queues, then to the dedicated ones, and
+ * then to more interrupt queues.
  */
 int ngpoll_io_queues_create(struct ngpoll_ctrl *ctrl)
 {
-	unsigned int polled = READ_ONCE(ngpoll_params.poll_queues);
-	unsigned int leases = READ_ONCE(ngpoll_params.dedicated_queues);
-	unsigned int dedicated = leases ? leases + 1 : 0;
-	unsigned int wanted = min(polled + dedicated + num_possible_cpus(),
-				  queues_with_doorbells(ctrl));
+	struct ngpoll_queue_counts wanted;
+	struct ngpoll_shares ample;
 	struct shares shares;
 	int total, ret;
 
-	total = wanted ? ngpoll_request_queues(ctrl, wanted) : -ENXIO;
+	ret = ngpoll_queue_counts_of(ctrl->pdev, &wanted);
+	if (ret)
+		return ret;
+	ample = ngpoll_share_out(INT_MAX, num_possible_cpus(), &wanted);
+	total = min(ample.irq + ample.polled + ample.dedicated, queues_with_doorbells(ctrl));
+	total = total ? ngpoll_request_queues(ctrl, total) : -ENXIO;
 	if (total < 0)
 		return total;
-	shares.polled = min_t(u32, polled, total - 1);
-	shares.dedicated = min_t(u32, dedicated, total - 1 - shares.polled);
-	shares.irq = total - shares.polled - shares.dedicated;
+	shares.queues = ngpoll_share_out(total, num_possible_cpus(), &wanted);
 
 	ctrl->io_queues = kvcalloc(total, sizeof(*ctrl->io_queues), GFP_KERNEL);
 	ctrl->routes = kcalloc_node(nr_cpu_ids, sizeof(*ctrl->routes), GFP_KERNEL,
@@ -191,9 +189,9 @@ int ngpoll_io_queues_create(struct ngpoll_ctrl *ctrl)
 	ret = allocate_vectors(ctrl, &shares) ?: add_queues(ctrl, &shares);
 	if (ret)
 		return ret;
-	note_shortage(ctrl, "poll_queues", polled, ctrl->nr_poll_queues);
-	ctrl->max_leases = min(leases, ctrl->nr_dedicated_queues);
-	note_shortage(ctrl, "dedicated_queues", leases, ctrl->max_leases);
+	note_shortage(ctrl, "poll_queues", wanted.polled, ctrl->nr_poll_queues);
+	ctrl->max_leases = min(wanted.leases, ctrl->nr_dedicated_queues);
+	note_shortage(ctrl, "dedicated_queues", wanted.leases, ctrl->max_leases);
 
 	route_interrupts(ctrl);
 	route_polling(ctrl);
@@ -213,8 +211,10 @@ int ngpoll_io_queues_recreate(struct ngpoll_ctrl *ctrl)
 		return granted;
 	ngpoll_for_each_io_queue(ctrl, i, q) {
 		long patience = max_t(long, give_up - jiffies, 0);
-		int ret = i < granted ? ngpoll_create_hw_queue(q, patience) : NVME_SC_QID_INVALID;
+		int ret;
 
+		ngpoll_queue_resize(q, NVME_CAP_MQES(ctrl->cap) + 1);
+		ret = i < granted ? ngpoll_create_hw_queue(q, patience) : NVME_SC_QID_INVALID;
 		if (ret < 0 || (ret && !i))
 			return ngpoll_errno(ret);
 		if (ret)

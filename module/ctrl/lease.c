@@ -94,6 +94,10 @@ static struct ngpoll_queue *lease_locked(struct ngpoll_file *file, bool polled)
 
 	q->lessee = lessee;
 	q->lease_nsid = file->ns->nsid;
+	scoped_guard(spinlock_irq, &q->lock) {
+		put_pid(q->holder);
+		q->holder = get_task_pid(current, PIDTYPE_TGID);
+	}
 	WRITE_ONCE(q->leased, true);
 	/* Publishes the queue's mode to ngpoll_polled_queue(). */
 	smp_store_release(&file->leased.polled, q);

@@ -39,6 +39,7 @@ int ngpoll_ctrl_start(struct ngpoll_ctrl *ctrl)
 	if (ret)
 		return ret;
 	ngpoll_watchdog_start(ctrl);
+	ngpoll_power_init(ctrl);
 	ret = ngpoll_identify_ctrl(ctrl) ?: ngpoll_io_queues_create(ctrl) ?:
 	      ngpoll_enable_features(ctrl) ?: go_live(ctrl);
 	/* To the driver core, -ENODEV would mean that the device is simply not ours. */
@@ -166,6 +167,7 @@ struct ngpoll_ctrl *ngpoll_ctrl_alloc(struct pci_dev *pdev, void __iomem *bar, u
 	mutex_init(&ctrl->scan_lock);
 	mutex_init(&ctrl->own.lock);
 	mutex_init(&ctrl->premap_lock);
+	mutex_init(&ctrl->sensors.lock);
 	INIT_LIST_HEAD(&ctrl->namespaces);
 	INIT_LIST_HEAD(&ctrl->premapped);
 	ida_init(&ctrl->ns_instances);

@@ -9,6 +9,8 @@ static void release(struct device *dev)
 {
 	struct ngpoll_ns *ns = container_of(dev, struct ngpoll_ns, dev);
 
+	if (ns->bdev)
+		put_disk(ns->bdev->bd_disk);
 	put_device(&ns->ctrl->dev);
 	kvfree(ns->disk);
 	kfree(ns);

@@ -13,15 +13,24 @@ static int failure_of(int status)
 	return ngpoll_can_retry(status) ? -EAGAIN : min(status, 0);
 }
 
-/* Called once for each scan. The page is optional, so an NVMe error only means no limits. */
+/*
+ * The page is optional, and some drives refuse it without Do Not Retry. So each firmware is asked
+ * once, and any NVMe error means no limits.
+ */
 int ngpoll_ns_limits_read_dataless(struct ngpoll_ctrl *ctrl, void *buffer)
 {
+	struct nvme_command sqe = ngpoll_identify_command(NVME_ID_CNS_CS_CTRL, 0, NVME_CSI_NVM);
 	const struct nvme_id_ctrl_nvm *id = buffer;
 	int ret;
 
-	if (ctrl->version < NVME_VS(1, 4, 0))
+	lockdep_assert_held(&ctrl->scan_lock);
+	if (ctrl->version < NVME_VS(1, 4, 0) ||
+	    (ctrl->dataless_asked &&
+	     !memcmp(ctrl->dataless_firmware, ctrl->id->fr, sizeof(ctrl->id->fr))))
 		return 0;
-	ret = ngpoll_identify(ctrl, NVME_ID_CNS_CS_CTRL, 0, NVME_CSI_NVM, buffer);
+	memcpy(ctrl->dataless_firmware, ctrl->id->fr, sizeof(ctrl->id->fr));
+	ret = ngpoll_admin_once(ctrl, &sqe, buffer, NVME_IDENTIFY_DATA_SIZE, NULL);
+	ctrl->dataless_asked = ret >= 0;
 	if (ret)
 		return min(ret, 0);
 	ctrl->dataless.discard_blocks = le32_to_cpu(id->dmrsl);
@@ -47,6 +56,11 @@ void ngpoll_ns_limits_take(const struct ngpoll_ctrl *ctrl, const struct nvme_id_
 	bool has_hints = id->nsfeat & HAS_SIZE_HINTS;
 
 	limits->atomic_write = atomic_blocks(ctrl, id);
+	/* The controller's AWUPF is not promised, since it may count blocks of another format. */
+	if (id->nsfeat & NVME_NS_FEAT_ATOMICS && id->nawupf) {
+		limits->promised_atomic = limits->atomic_write;
+		limits->atomic_boundary = id->nabspf ? le16_to_cpu(id->nabspf) + 1 : 0;
+	}
 	limits->preferred_write = has_hints ? le16_to_cpu(id->npwg) + 1 : 1;
 	limits->optimal_write = has_hints && id->nows ? le16_to_cpu(id->nows) + 1 : 0;
 	limits->preferred_discard = has_hints ?

@@ -9,6 +9,7 @@
 #define MAX_SHUTDOWN_SECONDS	60
 #define LINK_SETTLE_MS		1000
 #define PRESENCE_POLL_US	(100 * USEC_PER_MSEC)
+#define CAP_QUEUE_SIZE		GENMASK_ULL(15, 0)
 #define CAP_TIMEOUT		GENMASK_ULL(31, 24)
 
 u32 ngpoll_regs_status(const struct ngpoll_ctrl *ctrl)
@@ -23,6 +24,15 @@ static void read_capabilities(struct ngpoll_ctrl *ctrl)
 	if (ngpoll_has_quirk(ctrl, ZERO_MQES) && !NVME_CAP_MQES(cap))
 		cap |= NGPOLL_ASSUMED_MQES;
 	ctrl->cap = cap;
+}
+
+/* CAP.TO may depend on CC, and CAP.MQES on the firmware. The rest stays as probe has checked it. */
+static void follow_capabilities(struct ngpoll_ctrl *ctrl)
+{
+	u32 now = ngpoll_inject_capabilities(readl(ctrl->bar + NVME_REG_CAP));
+	u64 fields = CAP_TIMEOUT | (NVME_CAP_MQES(now) ? CAP_QUEUE_SIZE : 0);
+
+	ctrl->cap = (ctrl->cap & ~fields) | (now & fields);
 }
 
 static void write_cc(struct ngpoll_ctrl *ctrl, u32 cc)
@@ -111,6 +121,7 @@ int ngpoll_regs_enable(struct ngpoll_ctrl *ctrl)
 {
 	bool has_command_sets = NVME_CAP_CSS(ctrl->cap) & NVME_CAP_CSS_CSI;
 	struct ngpoll_queue *admin = ctrl->admin;
+	int ret;
 
 	if (!is_reachable(ctrl))
 		return -ENODEV;
@@ -124,10 +135,13 @@ int ngpoll_regs_enable(struct ngpoll_ctrl *ctrl)
 	lo_hi_writeq(admin->cq_addr, ctrl->bar + NVME_REG_ACQ);
 	write_cc(ctrl, (has_command_sets ? NVME_CC_CSS_CSI : NVME_CC_CSS_NVM) |
 		       NVME_CC_IOSQES | NVME_CC_IOCQES);
-	/* CAP.TO may depend on what was just written. The rest stays as probe has checked it. */
-	ctrl->cap = (ctrl->cap & ~CAP_TIMEOUT) | (readl(ctrl->bar + NVME_REG_CAP) & CAP_TIMEOUT);
+	follow_capabilities(ctrl);
 	write_cc(ctrl, ctrl->cc | NVME_CC_ENABLE);
-	return await_status(ctrl, NVME_CSTS_RDY, NVME_CSTS_RDY, ready_timeout_us(ctrl), "start");
+	ret = await_status(ctrl, NVME_CSTS_RDY, NVME_CSTS_RDY, ready_timeout_us(ctrl), "start");
+	/* New firmware may only just have started. */
+	if (!ret)
+		follow_capabilities(ctrl);
+	return ret;
 }
 
 /* Have the drive write its cache back, if it is in a state to. */

@@ -103,7 +103,7 @@ static void check_busy_queue(struct round *round, struct ngpoll_queue *q)
 	/* Reap polled queues too, because an idle application does not poll. */
 	ngpoll_queue_reap(q);
 	/* Completions that matched no command may have filled the CQ. */
-	if (q->in_flight + q->cq_pending >= q->depth)
+	if (ngpoll_queue_cq_is_filling(q))
 		ngpoll_queue_write_cq_db(q);
 	round->slow = true;
 	ngpoll_for_each_busy_slot(q, slot)

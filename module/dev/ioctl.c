@@ -14,6 +14,18 @@ static int lease(struct ngpoll_file *file, unsigned long flags)
 	return IS_ERR(q) ? PTR_ERR(q) : q->id;
 }
 
+/* For ngXnY and the disk. Programs need Identify for their I/O, and it shows the true drive. */
+long ngpoll_ns_passthru_ioctl(struct ngpoll_file *file, unsigned int request, void __user *argp)
+{
+	bool is_admin = request == NVME_IOCTL_ADMIN_CMD || request == NVME_IOCTL_ADMIN64_CMD;
+	u8 opcode;
+
+	if (is_admin && !get_user(opcode, (u8 __user *)argp) && opcode != nvme_admin_identify &&
+	    ngpoll_check_name(file->ctrl))
+		return -ENOTUNIQ;
+	return ngpoll_passthru_ioctl(file, request, argp);
+}
+
 long ngpoll_ns_ioctl(struct file *filp, unsigned int request, unsigned long arg)
 {
 	struct ngpoll_file *file = filp->private_data;
@@ -29,7 +41,7 @@ long ngpoll_ns_ioctl(struct file *filp, unsigned int request, unsigned long arg)
 	case NGPOLL_IOCTL_RING_SETUP:
 		return ngpoll_batch_setup(filp, argp);
 	default:
-		return ngpoll_passthru_ioctl(file, request, argp);
+		return ngpoll_ns_passthru_ioctl(file, request, argp);
 	}
 }
 

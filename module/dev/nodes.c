@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The character nodes, /dev/nvmeX and /dev/ngXnY: their names and their open files. */
+/* The character nodes, /dev/nvmeX and /dev/ngXnY, and their open files. */
 #include <linux/cred.h>
 #include <linux/fs.h>
 #include <linux/module.h>
-#include <linux/namei.h>
 #include <linux/slab.h>
 
 #include "block/block.h"
@@ -16,7 +15,6 @@
 
 static dev_t first_devt;
 static DEFINE_IDA(minors);
-static DEFINE_IDA(instances);
 
 /* The in-tree driver's class names are taken, or will be if it loads later. */
 static const struct class ctrl_class = { .name = "ngpoll", .dev_groups = ngpoll_ctrl_groups };
@@ -46,7 +44,9 @@ static int open_file(struct file *filp, struct ngpoll_ctrl *ctrl, struct ngpoll_
 
 static int open_ctrl(struct inode *inode, struct file *filp)
 {
-	return open_file(filp, container_of(inode->i_cdev, struct ngpoll_ctrl, cdev), NULL);
+	struct ngpoll_ctrl *ctrl = container_of(inode->i_cdev, struct ngpoll_ctrl, cdev);
+
+	return ngpoll_check_name(ctrl) ?: open_file(filp, ctrl, NULL);
 }
 
 static int open_ns(struct inode *inode, struct file *filp)
@@ -90,22 +90,6 @@ static const struct file_operations ns_fops = {
 	.uring_cmd_iopoll = ngpoll_uring_poll,
 };
 
-/* devtmpfs ignores a second node of one name, and the first would lead to another drive. */
-static __printf(1, 2) bool node_exists(const char *format, ...)
-{
-	struct path path;
-	char name[40];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(name, sizeof(name), format, args);
-	va_end(args);
-	if (kern_path(name, 0, &path))
-		return false;
-	path_put(&path);
-	return true;
-}
-
 static int publish(struct cdev *cdev, struct device *dev, const struct class *class,
 		   const struct file_operations *fops)
 {
@@ -129,31 +113,11 @@ static void withdraw(struct cdev *cdev, struct device *dev)
 	ida_free(&minors, MINOR(dev->devt));
 }
 
-/* Choose the X of nvmeX early, since log lines and interrupt names contain it. */
-int ngpoll_ctrl_node_name(struct ngpoll_ctrl *ctrl)
+/* The class gives log lines their prefix. */
+int ngpoll_ctrl_node_init(struct ngpoll_ctrl *ctrl)
 {
-	int ret, x = ngpoll_params.first_instance;
-
-	for (;; x++) {
-		x = ida_alloc_min(&instances, x, GFP_KERNEL);
-		if (x < 0)
-			return x;
-		if (!node_exists("/dev/nvme%d", x) && !node_exists("/dev/ng%dn1", x) &&
-		    !node_exists("/dev/nvme%dn1", x))
-			break;
-		ida_free(&instances, x);
-	}
-	ctrl->instance = x;
 	ctrl->dev.class = &ctrl_class;
-	ret = dev_set_name(&ctrl->dev, "nvme%d", x);
-	if (ret)
-		ngpoll_ctrl_node_unname(ctrl);
-	return ret;
-}
-
-void ngpoll_ctrl_node_unname(struct ngpoll_ctrl *ctrl)
-{
-	ida_free(&instances, ctrl->instance);
+	return ngpoll_name_ctrl(ctrl);
 }
 
 int ngpoll_ctrl_node_add(struct ngpoll_ctrl *ctrl)
@@ -176,38 +140,29 @@ static int has_same_ids(struct device *dev, const void *data)
 	       (ns->nsid != other->nsid || memcmp(ours->sn, theirs->sn, sizeof(ours->sn)));
 }
 
-/* As in the in-tree driver, the Y of ngXnY counts from 1 and is not the namespace ID. */
 int ngpoll_ns_node_add(struct ngpoll_ns *ns)
 {
-	struct ngpoll_ctrl *ctrl = ns->ctrl;
+	static DEFINE_MUTEX(one_at_a_time);
 	struct device *twin;
-	int ret, y = 1;
+	int ret = ngpoll_name_ns(ns);
 
+	if (ret)
+		return ret;
 	/* Some models give every drive the same IDs, so a by-id link could lead to any of them. */
+	guard(mutex)(&one_at_a_time);
 	twin = class_find_device(&ns_class, NULL, ns, has_same_ids);
 	ns->ids_duplicate = twin;
 	put_device(twin);
-
-	for (;; y++) {
-		y = ida_alloc_min(&ctrl->ns_instances, y, GFP_KERNEL);
-		if (y < 0)
-			return y;
-		if (!node_exists("/dev/ng%dn%d", ctrl->instance, y))
-			break;
-		ida_free(&ctrl->ns_instances, y);
-	}
-	ns->instance = y;
-	ret = dev_set_name(&ns->dev, "ng%dn%d", ctrl->instance, y) ?:
-	      publish(&ns->cdev, &ns->dev, &ns_class, &ns_fops);
+	ret = publish(&ns->cdev, &ns->dev, &ns_class, &ns_fops);
 	if (ret)
-		ida_free(&ctrl->ns_instances, y);
+		ngpoll_unname_ns(ns);
 	return ret;
 }
 
 void ngpoll_ns_node_del(struct ngpoll_ns *ns)
 {
 	withdraw(&ns->cdev, &ns->dev);
-	ida_free(&ns->ctrl->ns_instances, ns->instance);
+	ngpoll_unname_ns(ns);
 }
 
 int ngpoll_nodes_init(void)
@@ -237,6 +192,5 @@ void ngpoll_nodes_exit(void)
 	class_unregister(&ns_class);
 	class_unregister(&ctrl_class);
 	unregister_chrdev_region(first_devt, NR_MINORS);
-	ida_destroy(&instances);
 	ida_destroy(&minors);
 }

@@ -7,12 +7,11 @@
 #include "block/block.h"
 #include "dev/dev.h"
 #include "diag/diag.h"
-#include "passthru/passthru.h"
 
 #define RETRY_DELAY	HZ
 
 static const struct ngpoll_disk_ops disk_ops = {
-	.ioctl = ngpoll_passthru_ioctl,
+	.ioctl = ngpoll_ns_passthru_ioctl,
 	.open_partition = ngpoll_partition_open,
 	.groups = ngpoll_disk_groups,
 };

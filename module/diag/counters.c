@@ -5,21 +5,52 @@
 #include "ctrl/ctrl.h"
 #include "diag/diag.h"
 
-#define COUNTER(name)	{ #name, offsetof(struct ngpoll_queue, counters.name) }
-#define FLAG(name)	{ #name, offsetof(struct ngpoll_queue, name), true }
-
-static const struct {
-	const char *name;
-	size_t offset;
-	bool is_flag;
-} counters[] = {
-	FLAG(polled), FLAG(dedicated), FLAG(leased),
-	COUNTER(submitted), COUNTER(completed), COUNTER(backlogged), COUNTER(doorbells),
-};
-
 struct counter_attribute {
 	struct device_attribute attr;
-	const void *value;
+	struct ngpoll_queue *q;
+};
+
+static struct ngpoll_queue *queue_of(struct device_attribute *attr)
+{
+	return container_of(attr, struct counter_attribute, attr)->q;
+}
+
+/* A statistic needs no lock. */
+#define SHOW(name, field)									\
+static ssize_t name##_show(struct device *dev, struct device_attribute *attr, char *buf)	\
+{												\
+	return sysfs_emit(buf, "%llu\n", (u64)READ_ONCE(queue_of(attr)->field));		\
+}
+
+SHOW(polled, polled)
+SHOW(dedicated, dedicated)
+SHOW(leased, leased)
+SHOW(in_flight, in_flight)
+SHOW(waiting, backlog.nr_commands)
+SHOW(submitted, counters.submitted)
+SHOW(completed, counters.completed)
+SHOW(bytes, counters.bytes)
+SHOW(errors, counters.errors)
+SHOW(backlogged, counters.backlogged)
+SHOW(doorbells, counters.doorbells)
+
+/* 0 if the process has gone, or is outside the reader's PID namespace. */
+static ssize_t holder_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	struct ngpoll_queue *q = queue_of(attr);
+	pid_t pid = 0;
+
+	/* spin_lock_irq() suits polled and interrupt queues, so a lease may change the mode. */
+	scoped_guard(spinlock_irq, &q->lock)
+		if (READ_ONCE(q->leased) && pid_has_task(q->holder, PIDTYPE_TGID))
+			pid = pid_vnr(q->holder);
+	return sysfs_emit(buf, "%d\n", pid);
+}
+
+static const struct device_attribute counters[] = {
+	__ATTR_RO(polled), __ATTR_RO(dedicated), __ATTR_RO(leased), __ATTR_RO(holder),
+	__ATTR_RO(in_flight), __ATTR_RO(waiting), __ATTR_RO(submitted), __ATTR_RO(completed),
+	__ATTR_RO(bytes), __ATTR_RO(errors), __ATTR_RO(backlogged), __ATTR_RO(doorbells),
 };
 
 struct queue_directory {
@@ -29,21 +60,7 @@ struct queue_directory {
 	struct attribute *list[ARRAY_SIZE(counters) + 1];
 };
 
-static ssize_t show_counter(struct device *dev, struct device_attribute *attr, char *buf)
-{
-	const u64 *value = container_of(attr, struct counter_attribute, attr)->value;
-
-	return sysfs_emit(buf, "%llu\n", data_race(*value));	/* a statistic needs no lock */
-}
-
-static ssize_t show_flag(struct device *dev, struct device_attribute *attr, char *buf)
-{
-	const bool *value = container_of(attr, struct counter_attribute, attr)->value;
-
-	return sysfs_emit(buf, "%d\n", READ_ONCE(*value));
-}
-
-static void fill(struct queue_directory *dir, const struct ngpoll_queue *q)
+static void fill(struct queue_directory *dir, struct ngpoll_queue *q)
 {
 	size_t i;
 
@@ -53,11 +70,8 @@ static void fill(struct queue_directory *dir, const struct ngpoll_queue *q)
 	for (i = 0; i < ARRAY_SIZE(counters); i++) {
 		struct counter_attribute *file = &dir->files[i];
 
+		*file = (struct counter_attribute) { counters[i], q };
 		sysfs_attr_init(&file->attr.attr);
-		file->attr.attr.name = counters[i].name;
-		file->attr.attr.mode = 0444;
-		file->attr.show = counters[i].is_flag ? show_flag : show_counter;
-		file->value = (const void *)q + counters[i].offset;
 		dir->list[i] = &file->attr.attr;
 	}
 }

@@ -14,6 +14,10 @@ void ngpoll_debugfs_exit(void);
 void ngpoll_debugfs_add(struct ngpoll_ctrl *ctrl);
 void ngpoll_debugfs_del(struct ngpoll_ctrl *ctrl);
 
+/* hwmon.c */
+void ngpoll_hwmon_add(struct ngpoll_ctrl *ctrl);
+void ngpoll_hwmon_del(struct ngpoll_ctrl *ctrl);
+
 /* sysfs.c */
 extern const struct attribute_group *ngpoll_ctrl_groups[];
 extern const struct attribute_group *ngpoll_ns_groups[];

@@ -36,9 +36,11 @@ SHOW(transport, "pcie\n");
 SHOW(state, "%s\n", ngpoll_ctrl_state_name(to_ctrl(dev)));
 SHOW(numa_node, "%d\n", dev_to_node(&to_ctrl(dev)->pdev->dev));
 SHOW(queue_count, "%u\n", to_ctrl(dev)->nr_io_queues + 1);
+SHOW(max_io_queues, "%u\n", READ_ONCE(to_ctrl(dev)->max_io_queues));
 SHOW(poll_queues, "%u\n", to_ctrl(dev)->nr_poll_queues);
 SHOW(dedicated_queues, "%u\n", to_ctrl(dev)->max_leases);
 SHOW(open_files, "%d\n", atomic_read(&to_ctrl(dev)->open_files));
+SHOW(resets, "%lu\n", READ_ONCE(to_ctrl(dev)->recovery.halts));
 SHOW(max_transfer_bytes, "%u\n", to_ctrl(dev)->max_transfer);
 SHOW(cntlid, "%u\n", le16_to_cpu(to_ctrl(dev)->id->cntlid));
 SHOW(subsysnqn, "%.223s\n", to_ctrl(dev)->id->subnqn);
@@ -79,9 +81,11 @@ static struct attribute *ctrl_attrs[] = {
 	&dev_attr_state.attr,
 	&dev_attr_numa_node.attr,
 	&dev_attr_queue_count.attr,
+	&dev_attr_max_io_queues.attr,
 	&dev_attr_poll_queues.attr,
 	&dev_attr_dedicated_queues.attr,
 	&dev_attr_open_files.attr,
+	&dev_attr_resets.attr,
 	&dev_attr_max_transfer_bytes.attr,
 	NULL
 };

@@ -80,9 +80,13 @@ static __always_inline bool post(struct io_uring_cmd *ioucmd, unsigned int issue
 	written = likely(format.word == READ_ONCE(file->ns->format.word)) &&
 		  ngpoll_queue_write_plain(q, file, user, data, opcode, cdw12, registered);
 	if (likely(written)) {
-		ngpoll_queue_occupy(q, q->free, req,
+		struct ngpoll_slot *slot = q->free;
+
+		ngpoll_queue_occupy(q, slot, req,
 				    polled ? ngpoll_uring_end_polled : ngpoll_uring_end_unpolled,
-				    polled ? io_uring_cmd_context(ioucmd) : NULL, opcode, 0);
+				    polled ? io_uring_cmd_context(ioucmd) : NULL, opcode,
+				    data.bv_len, 0);
+		ngpoll_stats_start_plain(q, slot, file->ns, opcode, data.bv_len);
 		ngpoll_queue_write_sq_db_or_defer(q);
 	}
 	ngpoll_queue_unlock_as(q, polled, flags);

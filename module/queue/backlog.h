@@ -14,7 +14,9 @@
 #include "cmd/budget.h"
 #include "cmd/cmd.h"
 
-/* A command on a backlog. */
+#define NGPOLL_JOINED_BITS	30
+
+/* A command on a backlog. It fills its slab object; see ENTRY_BYTES. */
 struct ngpoll_waiting {
 	union {
 		struct list_head node;
@@ -25,10 +27,11 @@ struct ngpoll_waiting {
 	ngpoll_abandoned_fn abandoned;	/* NULL if it must be sent whatever happens */
 	struct ngpoll_cmd cmd;
 	struct ngpoll_charge charge;
-	bool embedded;			/* part of the submitter's record; gone once it ends */
+	u32 joined:NGPOLL_JOINED_BITS;	/* the low bits of jiffies */
+	u32 embedded:1;			/* part of the submitter's record; gone once it ends */
 
 	/* While @redirected, @cmd points to @proxy; @orig_req and @orig_end save the originals. */
-	bool redirected;
+	u32 redirected:1;
 	struct ngpoll_request proxy;
 	struct ngpoll_request *orig_req;
 	ngpoll_end_fn orig_end;

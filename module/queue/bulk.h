@@ -9,20 +9,26 @@
 
 #include <linux/prefetch.h>
 
-#include "queue/queue.h"
+#include "queue/stats.h"
 
 struct ngpoll_bulk {
 	struct nvme_command *sqe;	/* the next SQ entry, for the caller to fill in and post */
 	struct ngpoll_slot *free;
+	u64 bytes;
+	u64 base_weight;
+	u8 last_opcode;			/* the SQ is not read back, since the device can write it */
 };
 
 /* Returns how many of @wanted (at least 1) commands may be posted before ngpoll_bulk_end(). */
 static __always_inline unsigned int ngpoll_bulk_begin(struct ngpoll_queue *q,
-						      struct ngpoll_bulk *bulk, u32 wanted)
+						      struct ngpoll_bulk *bulk, u32 wanted,
+						      bool counted)
 {
 	lockdep_assert_held(&q->lock);
 	bulk->sqe = &q->sq[q->sq_tail];
 	bulk->free = q->free;
+	bulk->bytes = 0;
+	bulk->base_weight = counted ? ngpoll_base_weight() : 0;
 	if (unlikely(q->state != NGPOLL_QUEUE_OPEN || !q->free))
 		return 0;
 	if (wanted == 1)
@@ -37,24 +43,39 @@ static __always_inline size_t ngpoll_bulk_slot(const struct ngpoll_queue *q,
 	return bulk->free - q->slots;
 }
 
-/* If ngpoll_bulk_reap() does not reap the command, q->end_bulk gets @owner with @cookie in it. */
+static __always_inline void ngpoll_bulk_weigh(struct ngpoll_slot *slot, u8 opcode, u64 weight)
+{
+	slot->kind = opcode;
+	slot->weight = weight;
+}
+
+/*
+ * If ngpoll_bulk_reap() does not reap the command, q->end_bulk gets @owner with @cookie in it.
+ * With a q->bulk_bdev, a caller that does not pass @counted must count the command itself.
+ */
 static __always_inline void ngpoll_bulk_post(struct ngpoll_bulk *bulk,
 					     struct ngpoll_request *owner, u64 cookie,
-					     struct ngpoll_premapped *premapped)
+					     struct ngpoll_premapped *premapped, u8 opcode, u64 len,
+					     bool counted)
 {
 	struct ngpoll_slot *slot = bulk->free;
 
 	bulk->sqe++->common.command_id = slot->id;
 	bulk->free = slot->next_free;
+	bulk->bytes += len;
+	bulk->last_opcode = opcode;
 	slot->req = owner;
 	slot->map.cookie = cookie;
 	slot->map.premapped = premapped;
 	slot->clock = (struct ngpoll_slot_clock) {};
+	if (counted)
+		ngpoll_bulk_weigh(slot, opcode, bulk->base_weight + len);
 }
 
 /* The device learns of the @posted commands at the next ngpoll_queue_write_sq_db(). */
 static __always_inline void ngpoll_bulk_end(struct ngpoll_queue *q,
-					    const struct ngpoll_bulk *bulk, unsigned int posted)
+					    const struct ngpoll_bulk *bulk, unsigned int posted,
+					    bool counted)
 {
 	q->sq_tail += posted;
 	if (unlikely(q->sq_tail == q->depth))
@@ -62,6 +83,9 @@ static __always_inline void ngpoll_bulk_end(struct ngpoll_queue *q,
 	q->free = bulk->free;
 	q->in_flight += posted;
 	q->sq_pending += posted;
+	q->counters.bytes += bulk->bytes;
+	if (counted && q->bulk_bdev)
+		ngpoll_stats_start(q->bulk_bdev, posted);
 }
 
 /* Stores one completion at @out, and returns the place for the next. */
@@ -69,26 +93,30 @@ typedef void *(*ngpoll_emit_fn)(void *out, u64 cookie, int status, u64 result);
 
 /*
  * Reap up to @max of @owner's commands from a polled queue that is not dead. Stops where the CQ
- * wraps, and at a command of any other request. Returns how many were reaped.
+ * wraps, at an error, and at a command of any other request. @counted says whether there is a
+ * q->bulk_bdev. Returns how many were reaped.
  */
 static __always_inline unsigned int ngpoll_bulk_reap(struct ngpoll_queue *q,
 						     const struct ngpoll_request *owner,
 						     unsigned int max, ngpoll_emit_fn emit,
-						     void *out)
+						     void *out, bool counted)
 {
 	struct nvme_completion *cqe = &q->cq[q->cq_head];
 	struct ngpoll_slot *slots = q->slots, *free = q->free;
 	unsigned int reaped, mask = q->slot_mask, phase = q->phase;
+	bool lone = __builtin_constant_p(max) && max == 1;
 	u16 generation = q->generation;
 
 	lockdep_assert_held(&q->lock);
 	if (max > 1)
 		max = min_t(u32, max, q->depth - q->cq_head);
+	if (counted)
+		max = min(max, NGPOLL_MAX_WEIGHTS);
 	for (reaped = 0; reaped < max; reaped++, cqe++) {
-		unsigned int id, status = le16_to_cpu(READ_ONCE(cqe->status)) ^ phase;
 		struct ngpoll_slot *slot;
+		unsigned int id;
 
-		if (status & 1 || ngpoll_inject_armed())
+		if (le16_to_cpu(READ_ONCE(cqe->status)) != phase || ngpoll_inject_armed())
 			break;
 		/* Load the phase tag before the rest of the entry, as reap() in queue.c does. */
 		dma_rmb();
@@ -98,10 +126,15 @@ static __always_inline unsigned int ngpoll_bulk_reap(struct ngpoll_queue *q,
 			break;
 		/* The device wrote the CQ, so each of its cache lines is a miss. */
 		prefetch(cqe + L1_CACHE_BYTES / sizeof(*cqe));
-		out = emit(out, slot->map.cookie, status >> 1,
-			   le64_to_cpu(READ_ONCE(cqe->result.u64)));
+		out = emit(out, slot->map.cookie, 0, le64_to_cpu(READ_ONCE(cqe->result.u64)));
+		if (counted && lone)
+			ngpoll_stats_end_lone(q->bulk_bdev, slot);
+		else if (counted)
+			q->bulk_sums[slot->kind] += slot->weight;
 		free = ngpoll_slot_free(slot, free, generation);
 	}
+	if (lone && !reaped)
+		return 0;
 
 	q->free = free;
 	q->in_flight -= reaped;
@@ -113,6 +146,8 @@ static __always_inline unsigned int ngpoll_bulk_reap(struct ngpoll_queue *q,
 	} else {
 		WRITE_ONCE(q->cq_head, q->cq_head + reaped);
 	}
+	if (counted && !lone)
+		ngpoll_stats_flush_bulk(q);
 	if (tracepoint_enabled(ngpoll_complete))
 		ngpoll_trace_reaped(q, reaped);
 	return reaped;

@@ -60,7 +60,9 @@ static __always_inline int ngpoll_queue_map(struct ngpoll_queue *q, const struct
 					     cmd->registered);
 	if (unlikely(addr == DMA_MAPPING_ERROR))
 		return -ENOMEM;
-	ngpoll_point_at(sqe, addr, cmd->len, q->caps & NGPOLL_DMA_SGL);
+	ngpoll_point_at(sqe, addr, cmd->len,
+			cmd->file->is_disk ? !ngpoll_fits_in_command(cmd->offset, cmd->len, false) :
+					     q->caps & NGPOLL_DMA_SGL);
 	return 0;
 }
 

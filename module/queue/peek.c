@@ -13,7 +13,7 @@
 size_t ngpoll_peek_bytes(const struct ngpoll_queue *q)
 {
 	return q->polled && dma_coherent_is_plain_ram(q->dma_dev) ?
-	       PAGE_ALIGN(q->depth * sizeof(*q->cq)) : 0;
+	       PAGE_ALIGN(q->capacity * sizeof(*q->cq)) : 0;
 }
 
 /* Once the queue has gone, a process that still polls it reads zeros and gets no signal. */

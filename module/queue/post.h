@@ -8,6 +8,7 @@
 #include "cmd/lengths.h"
 #include "compat/private.h"
 #include "queue/map.h"
+#include "queue/stats.h"
 
 /* Preemption does not flush a plug, so this bounds the commands that a preempted task delays. */
 #define NGPOLL_MAX_SQ_PENDING	32
@@ -36,13 +37,15 @@ static __always_inline void ngpoll_queue_write_sq_db_or_defer(struct ngpoll_queu
 /* Mark @slot, the first free one, busy. Its data is mapped and its command is at the SQ tail. */
 static __always_inline void ngpoll_queue_occupy(struct ngpoll_queue *q, struct ngpoll_slot *slot,
 						struct ngpoll_request *req, ngpoll_end_fn end,
-						const void *poller, u8 opcode, u32 timeout_ms)
+						const void *poller, u8 opcode, u32 len,
+						u32 timeout_ms)
 {
 	q->free = slot->next_free;
 	slot->req = req;
 	slot->end = end;
 	slot->poller = poller;
 	slot->opcode = opcode;
+	slot->kind = NGPOLL_NOT_COUNTED;
 	slot->clock = (struct ngpoll_slot_clock) { .timeout_ms = timeout_ms };
 
 	/* A predicted branch is cheaper than the conditional move that a plain store gets. */
@@ -50,6 +53,7 @@ static __always_inline void ngpoll_queue_occupy(struct ngpoll_queue *q, struct n
 		WRITE_ONCE(q->sq_tail, 0);
 	q->in_flight++;
 	q->sq_pending++;
+	q->counters.bytes += len;
 }
 
 /*
@@ -60,6 +64,7 @@ static __always_inline int ngpoll_queue_post(struct ngpoll_queue *q, struct ngpo
 {
 	struct nvme_command *sqe = &q->sq[q->sq_tail];
 	struct ngpoll_slot *slot = q->free;
+	struct block_device *bdev;
 	int ret;
 
 	lockdep_assert_held(&q->lock);
@@ -73,7 +78,10 @@ static __always_inline int ngpoll_queue_post(struct ngpoll_queue *q, struct ngpo
 	sqe->common.command_id = slot->id;
 	slot->nsid = le32_to_cpu(cmd->sqe.common.nsid);
 	ngpoll_queue_occupy(q, slot, cmd->req, cmd->end, cmd->poller, cmd->sqe.common.opcode,
-			    cmd->timeout_ms);
+			    cmd->len, cmd->timeout_ms);
+	bdev = cmd->ns && !cmd->file->is_disk ? ngpoll_counted_on(cmd->file, cmd->ns) : NULL;
+	if (bdev)
+		ngpoll_stats_start_cmd(q, slot, cmd, bdev);
 	return 0;
 }
 

@@ -59,6 +59,8 @@ static __always_inline struct ngpoll_request *retire(struct ngpoll_queue *q,
 {
 	struct ngpoll_request *req = slot->req;
 
+	if (slot->kind)
+		ngpoll_stats_end_slot(q, slot);
 	ngpoll_queue_unmap(q, &slot->map);
 	q->free = ngpoll_slot_free(slot, q->free, q->generation);
 	q->in_flight--;
@@ -111,6 +113,8 @@ static __always_inline struct ngpoll_request **take(struct ngpoll_queue *q, unsi
 	req = retire(q, slot);
 	req->status = le16_to_cpu(READ_ONCE(cqe->status)) >> 1;
 	req->result = le64_to_cpu(READ_ONCE(cqe->result.u64));
+	if (unlikely(req->status))
+		q->counters.errors++;
 	if (unlikely(chain ? !joins_chain(req, end, chain) : slot->poller != poller)) {
 		tell_owner(q, slot, req, end);
 		return last;
@@ -170,6 +174,8 @@ static __always_inline struct ngpoll_request *reap(struct ngpoll_queue *q, const
 	q->counters.completed += reaped;
 	if (tracepoint_enabled(ngpoll_complete))
 		ngpoll_trace_reaped(q, reaped);
+	if (q->bulk_bdev)
+		ngpoll_stats_flush_bulk(q);
 	if (!q->polled && reaped)
 		ngpoll_queue_write_cq_db(q);
 	if (unlikely(q->state != NGPOLL_QUEUE_OPEN))
@@ -317,6 +323,7 @@ static void end_in_flight(struct ngpoll_queue *q)
 		req->result = 0;
 		tell_owner(q, slot, req, end);
 	}
+	ngpoll_stats_flush_bulk(q);
 	ngpoll_cache_empty(q);
 }
 

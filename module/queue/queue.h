@@ -27,10 +27,28 @@ enum ngpoll_queue_state {
 #define NGPOLL_PAUSE_REDIRECTED	BIT(4)	/* the drive did not recreate this queue */
 #define NGPOLL_PAUSE_FIRMWARE	BIT(5)
 
+/* How a command counts in its disk's statistics. */
+enum ngpoll_kind {
+	NGPOLL_NOT_COUNTED,
+	NGPOLL_KIND_WRITE,	/* these two are the opcodes */
+	NGPOLL_KIND_READ,
+	NGPOLL_KIND_DISCARD,
+	NGPOLL_KIND_FLUSH,
+	NGPOLL_KIND_OTHER,	/* only towards the busy time */
+};
+
+/* For a command that is counted, and is not a bulk one. Its file keeps @bdev alive. */
+struct ngpoll_stats_record {
+	struct block_device *bdev;
+	u32 sectors;
+	u32 start;		/* in jiffies */
+};
+
 struct ngpoll_slot {
 	struct ngpoll_request *req;	/* NULL while the slot is free */
 	union {
-		ngpoll_end_fn end;	/* not set for a bulk command */
+		ngpoll_end_fn end;
+		u64 weight;		/* instead, for a bulk command; see stats.h */
 		struct ngpoll_slot *next_free;
 	};
 	const void *poller;
@@ -42,6 +60,7 @@ struct ngpoll_slot {
 	} clock;
 	u16 id;
 	u8 opcode;
+	u8 kind;		/* for a bulk command, valid only with the queue's @bulk_bdev */
 	u32 nsid;		/* not set for a bulk command; see the queue's @lease_nsid */
 } ____cacheline_aligned;
 
@@ -58,12 +77,14 @@ struct ngpoll_peek {
 	bool revoked;
 };
 
-/* Updated under the queue's lock, once for each submission or reaping pass. */
+/* Updated under the queue's lock. */
 struct ngpoll_queue_counters {
 	u64 submitted;
 	u64 completed;
+	u64 bytes;		/* of the data of the commands submitted */
 	u64 doorbells;
 	u64 backlogged;
+	u64 errors;		/* completions with a status */
 };
 
 struct ngpoll_queue {
@@ -89,6 +110,7 @@ struct ngpoll_queue {
 	struct ngpoll_slot *slots;	/* a power of two of them, so any ID finds one */
 	u32 slot_mask;
 	u16 generation;		/* what a slot's ID advances by */
+	u16 cq_limit;		/* see ngpoll_queue_cq_is_filling() */
 	bool shadowed;
 	bool irq_lost;		/* its interrupt does not arrive, so the watchdog polls */
 	u32 __iomem *sq_doorbell;
@@ -96,6 +118,9 @@ struct ngpoll_queue {
 	struct blk_plug_cb unplug;
 	struct ngpoll_queue_counters counters;
 	struct ngpoll_cache *cache;	/* NULL without NGPOLL_DMA_CACHE */
+	struct ngpoll_stats_record *records;	/* each belongs to the slot of the same index */
+	struct block_device *bulk_bdev;	/* where bulk commands are counted, or NULL */
+	u64 bulk_sums[NGPOLL_KIND_READ + 1];	/* weights by kind, which are not yet counted */
 
 	/* The rest is cold. */
 	struct ngpoll_backlog backlog;
@@ -114,12 +139,14 @@ struct ngpoll_queue {
 	dma_addr_t cq_addr;
 	int vector;		/* unused while it is polled */
 	u16 id;
+	u16 capacity;		/* of the SQ and the CQ; new firmware may allow less @depth */
 	bool has_irq;
 	bool on_device;		/* created, and not deleted since */
 	bool dedicated;
 	bool leased;
 	u32 lease_nsid;		/* this and @lessee are under the scan lock */
 	kuid_t lessee;		/* INVALID_UID for a lessee with CAP_SYS_ADMIN */
+	struct pid *holder;	/* the process that took the last lease */
 } ____cacheline_aligned;
 
 /* No interrupt handler or timer waits for a polled queue's lock, so interrupts stay on. */
@@ -185,6 +212,15 @@ static __always_inline void ngpoll_queue_write_cq_db(struct ngpoll_queue *q)
 	ngpoll_queue_write_db(q, q->cq_doorbell, q->cq_head);
 }
 
+/*
+ * A polled queue returns its completion entries only when they may come to fill three quarters of
+ * the CQ. The rest is a margin, for drives that stop fetching commands before the CQ is full.
+ */
+static __always_inline bool ngpoll_queue_cq_is_filling(const struct ngpoll_queue *q)
+{
+	return unlikely(q->in_flight + q->cq_pending >= q->cq_limit) && q->cq_pending;
+}
+
 /* Tell the device about the commands that have been posted. */
 static inline void ngpoll_queue_write_sq_db(struct ngpoll_queue *q)
 {
@@ -197,8 +233,7 @@ static inline void ngpoll_queue_write_sq_db(struct ngpoll_queue *q)
 	q->counters.submitted += posted;
 	if (tracepoint_enabled(ngpoll_submit))
 		ngpoll_trace_posted(q, posted);
-	/* Write the CQ doorbell only when the device could otherwise run out of CQ entries. */
-	if (unlikely(q->in_flight + q->cq_pending >= q->depth))
+	if (ngpoll_queue_cq_is_filling(q))
 		ngpoll_queue_write_cq_db(q);
 	ngpoll_queue_write_db(q, q->sq_doorbell, q->sq_tail);
 }
@@ -314,6 +349,7 @@ void ngpoll_redirect_init(struct ngpoll_queue *q);
 struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 depth, int vector,
 					bool polled);
 void ngpoll_queue_renew(struct ngpoll_queue *q, ngpoll_end_fn end_bulk);
+void ngpoll_queue_resize(struct ngpoll_queue *q, u32 most);
 int ngpoll_queue_set_polled(struct ngpoll_queue *q, bool polled);
 int ngpoll_queue_request_irq(struct ngpoll_queue *q);
 void ngpoll_queue_free_irq(struct ngpoll_queue *q);

@@ -87,6 +87,23 @@ static void list_free_slots(struct ngpoll_queue *q)
 	}
 }
 
+static void set_depth(struct ngpoll_queue *q, u16 depth)
+{
+	q->depth = depth;
+	q->cq_limit = depth - depth / 4;
+	list_free_slots(q);
+}
+
+/* Use up to @most entries of a queue that is paused and rewound. */
+void ngpoll_queue_resize(struct ngpoll_queue *q, u32 most)
+{
+	unsigned long flags = ngpoll_queue_lock(q);
+
+	if (q->state != NGPOLL_QUEUE_DEAD && !WARN_ON_ONCE(q->in_flight))
+		set_depth(q, min_t(u32, most, q->capacity));
+	ngpoll_queue_unlock(q, flags);
+}
+
 /*
  * For a new batch ring on an idle queue. Nothing of earlier completions stays in the CQ, and
  * N commands in flight take the first N slots.
@@ -114,9 +131,9 @@ void ngpoll_queue_free_sq_cq(struct ngpoll_queue *q)
 	ngpoll_queue_free_irq(q);
 	ngpoll_peek_revoke(q);
 	if (q->sq)
-		dma_free_coherent(q->dma_dev, q->depth * sizeof(*q->sq), q->sq, q->sq_addr);
+		dma_free_coherent(q->dma_dev, q->capacity * sizeof(*q->sq), q->sq, q->sq_addr);
 	if (q->cq)
-		dma_free_coherent(q->dma_dev, q->depth * sizeof(*q->cq), q->cq, q->cq_addr);
+		dma_free_coherent(q->dma_dev, q->capacity * sizeof(*q->cq), q->cq, q->cq_addr);
 }
 
 void ngpoll_queue_free(struct ngpoll_queue *q)
@@ -125,6 +142,8 @@ void ngpoll_queue_free(struct ngpoll_queue *q)
 	ngpoll_waiting_exit(q);
 	cancel_work_sync(&q->redirect.work);
 	ngpoll_spares_free(&q->spares);
+	put_pid(q->holder);
+	kvfree(q->records);
 	kvfree(q->slots);
 	kfree(q);
 }
@@ -143,7 +162,7 @@ struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 de
 	q->ctrl = ctrl;
 	q->dma_dev = dev;
 	q->id = id;
-	q->depth = depth;
+	q->capacity = depth;
 	q->vector = vector;
 	q->slot_mask = roundup_pow_of_two(depth) - 1;
 	q->caps = (id && ctrl->sgl ? NGPOLL_DMA_SGL : 0) |
@@ -162,9 +181,10 @@ struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 de
 	set_mode(q, polled);
 
 	q->slots = kvzalloc_node((q->slot_mask + 1) * sizeof(*q->slots), GFP_KERNEL, node);
+	q->records = kvmalloc_node(depth * sizeof(*q->records), GFP_KERNEL, node);
 	q->sq = dma_alloc_coherent(dev, depth * sizeof(*q->sq), &q->sq_addr, GFP_KERNEL);
 	q->cq = dma_alloc_coherent(dev, depth * sizeof(*q->cq), &q->cq_addr, GFP_KERNEL);
-	if (!q->slots || !q->sq || !q->cq ||
+	if (!q->slots || !q->records || !q->sq || !q->cq ||
 	    (id && ngpoll_cache_is_allowed(q) && ngpoll_cache_create(q))) {
 		ngpoll_queue_free_sq_cq(q);
 		ngpoll_queue_free(q);
@@ -172,6 +192,6 @@ struct ngpoll_queue *ngpoll_queue_alloc(struct ngpoll_ctrl *ctrl, u16 id, u16 de
 	}
 	for (i = 0; i < depth; i++)
 		q->slots[i].id = i;
-	list_free_slots(q);
+	set_depth(q, depth);
 	return q;
 }

@@ -8,6 +8,9 @@
 
 /* A failed command takes no slot, so a whole backlog may fail. Drop the lock after this many. */
 #define ENDS_PER_LOCK		64
+/* What kmalloc() takes for an entry. */
+#define ENTRY_BYTES		256
+static_assert(sizeof(struct ngpoll_waiting) <= ENTRY_BYTES);
 /* About what io_uring keeps for each command. */
 #define SUBMITTERS_BYTES	512
 /* Pins count for less: the pages are the user's own, and one may be counted many times. */
@@ -32,7 +35,7 @@ static void discard(struct ngpoll_waiting *entry)
 /* As discard(), for a user's posted command, but keeps the entry to save an allocation. */
 static void recycle(struct ngpoll_queue *q, struct ngpoll_waiting *entry)
 {
-	if (entry->embedded || entry->redirected || q->nr_spare_entries == q->depth) {
+	if (entry->embedded || entry->redirected || q->nr_spare_entries >= q->depth) {
 		discard(entry);
 		return;
 	}
@@ -105,11 +108,19 @@ static noinline void post_own(struct ngpoll_queue *q)
 static int post_waiting(struct ngpoll_queue *q, struct ngpoll_waiting *entry)
 {
 	struct ngpoll_cmd *cmd = &entry->cmd;
+	struct ngpoll_slot *slot = q->free;
+	int ret;
 
 	if (is_abandoned(entry))
 		return -ECANCELED;
-	return (unlikely(cmd->file->partition && cmd->ns) ? ngpoll_confine_recheck(cmd) : 0) ?:
-	       ngpoll_queue_post(q, cmd);
+	ret = (unlikely(cmd->file->partition && cmd->ns) ? ngpoll_confine_recheck(cmd) : 0) ?:
+	      ngpoll_queue_post(q, cmd);
+	if (!ret && slot->kind) {
+		u32 *start = &q->records[slot - q->slots].start;
+
+		*start -= (*start - entry->joined) & GENMASK(NGPOLL_JOINED_BITS - 1, 0);
+	}
+	return ret;
 }
 
 static void post_in_turn(struct ngpoll_queue *q)
@@ -187,6 +198,7 @@ static int enter(struct ngpoll_queue *q, struct ngpoll_waiting *entry, struct ng
 			return -ENOENT;
 		ngpoll_backlog_add(&q->backlog, line, entry);
 	}
+	entry->joined = jiffies;
 	q->counters.backlogged++;
 	/* Slots may have come free while the lock was dropped. */
 	if (q->free || q->state != NGPOLL_QUEUE_BACKLOGGED)
@@ -228,7 +240,7 @@ static size_t cost_of_waiting(const struct ngpoll_cmd *cmd)
 
 	if (cmd->scatter)
 		pins = pages_pinned(cmd->scatter) + pages_pinned(cmd->scatter->metadata);
-	return sizeof(struct ngpoll_waiting) + SUBMITTERS_BYTES + pins * (PAGE_SIZE / PIN_DISCOUNT);
+	return ENTRY_BYTES + SUBMITTERS_BYTES + pins * (PAGE_SIZE / PIN_DISCOUNT);
 }
 
 /**

@@ -10,6 +10,8 @@ import sys
 from functools import cache
 from pathlib import Path
 
+ARCH = os.environ.get("NGPOLL_ARCH") or "amd64"
+"""Of the guests. Each has its own root."""
 PROJECT = Path("/ngpoll")
 BUILD = PROJECT / "build/guest"
 # Each guest links this to the build for its own kernel.
@@ -55,7 +57,7 @@ def make_initramfs(directory: Path, series: str) -> Path:
     tree = directory / "initramfs"
     (tree / "bin").mkdir(parents=True)
     (tree / "modules").mkdir()
-    shutil.copy("/usr/bin/busybox", tree / "bin")
+    shutil.copy("/guest-root/usr/bin/busybox", tree / "bin")
     for script in ("init", "agent"):
         shutil.copy(Path(__file__).with_name(script), tree)
 

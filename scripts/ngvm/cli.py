@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from .boot import DEFAULT_KERNEL, build_project, kernels
+from .boot import ARCH, DEFAULT_KERNEL, build_project, kernels
 from .drivers import DRIVERS, load_script
 from .guest import CommandError, Guest, GuestError
 from .kvm import kvm_works
@@ -86,6 +86,12 @@ def run_streaming(guest: Guest, script: str) -> int:
 @click.option("--driver", type=click.Choice(DRIVERS), help="Load this driver first.")
 @click.option("--parameters", default="", help="Module parameters for --driver.")
 @click.option("--kernel", type=click.Choice(list(kernels())), default=DEFAULT_KERNEL)
+@click.option(
+    "--arch",
+    type=click.Choice(["amd64", "arm64"]),
+    default=ARCH,
+    help="An arm64 guest has 16 KiB pages, an SMMU, and the C tools only.",
+)
 @click.option("--cpus", type=click.IntRange(1, 255), default=2)
 @click.option("--smt", is_flag=True, help="Pair the CPUs as SMT siblings.")
 @click.option("--memory", type=parse_size, metavar="SIZE", default="1GiB")
@@ -102,6 +108,7 @@ def main(
     driver: str | None,
     parameters: str,
     kernel: str,
+    arch: str,
     cpus: int,
     smt: bool,
     memory: int,
@@ -117,6 +124,8 @@ def main(
     The exit status is COMMAND's, or 125 if the guest did not boot, missed its deadline, or
     its kernel warned or crashed.
     """
+    if arch != ARCH:
+        raise click.UsageError(f"this root boots {ARCH} guests. Run scripts/vm from outside it.")
     if smt and cpus % 2:
         raise click.UsageError(f"--smt pairs the CPUs, so --cpus must be even, not {cpus}")
     if memory < 256 << 20:

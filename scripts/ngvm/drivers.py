@@ -16,7 +16,7 @@ def load_script(driver: str, machine: Machine, parameters: str = "") -> str:
     if driver == "vfio-pci":
         return (
             f"modprobe vfio-pci ids={QEMU_NVME_ID} {parameters}; modprobe vfio_iommu_type1; "
-            f"echo {HUGE_PAGES} >/proc/sys/vm/nr_hugepages"
+            f"echo {HUGE_PAGES} >/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages"
         )
     # The in-tree driver scans in the background.
     namespaces = sum(

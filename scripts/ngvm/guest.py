@@ -21,10 +21,12 @@ from qemu.qmp import QMPError
 from qemu.qmp.legacy import QEMUMonitorProtocol
 
 from . import boot
-from .machine import Machine, Properties
+from .machine import QEMU, Machine, Properties
 
 # Faults that the kernel reports without a panic.
-KERNEL_COMPLAINT = re.compile(r"WARNING:|\bBUG\b|Oops|Call Trace:|DMAR: .*fault|nobody cared")
+KERNEL_COMPLAINT = re.compile(
+    r"WARNING:|\bBUG\b|Oops|Call [Tt]race:|DMAR: .*fault|arm-smmu-v3 .*event|nobody cared"
+)
 CAUSE_OF_FAULT = re.compile(r"WARNING:|\bBUG\b|Oops|INFO:|Kernel panic")
 # The kernel patches itself through a breakpoint, which another emulated CPU may see too late.
 # The address is in a function of the kernel's own, so it is not a call into an unloaded module.
@@ -130,7 +132,7 @@ class Guest:
     def _command(self, agent_fd: int, resident_fd: int, monitor_fd: int) -> list[str]:
         # timeout(1) holds the deadline even if this process is stopped or stuck.
         command = ["timeout", "--foreground", "--kill-after=2", str(self.deadline)]
-        command += ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"]
+        command += [QEMU, "-nodefaults", "-display", "none", "-no-reboot"]
         # The firmware then leaves the drives alone.
         command += ["-boot", "strict=on"]
         command += self.machine.qemu_options(self.scratch, self.kvm)

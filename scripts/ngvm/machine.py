@@ -5,15 +5,26 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .boot import DEFAULT_KERNEL
+from .boot import ARCH, DEFAULT_KERNEL
 
 Properties = dict[str, str | int]
 
+QEMU, CONSOLE = {
+    "amd64": ("qemu-system-x86_64", "ttyS0"),
+    "arm64": ("qemu-system-aarch64", "ttyAMA0"),
+}[ARCH]
 IOMMU_MODES = {
-    "pt": "intel_iommu=on iommu=pt",
-    "translate": "intel_iommu=on iommu=nopt",
-    "off": "intel_iommu=off",
-}
+    "amd64": {
+        "pt": "intel_iommu=on iommu=pt",
+        "translate": "intel_iommu=on iommu=nopt",
+        "off": "intel_iommu=off",
+    },
+    "arm64": {
+        "pt": "iommu.passthrough=1",
+        "translate": "iommu.passthrough=0 iommu.strict=0",
+        "off": "",
+    },
+}[ARCH]
 
 # The root bus has 32 slots, so the ports of later drives are functions of a few.
 PORTS_WITH_OWN_SLOT = 16
@@ -130,22 +141,28 @@ class Machine:
         """Such a guest gets the CPU and the kernel settings of an ordinary server."""
         return self.count_instructions or bool(self.plugin)
 
-    def qemu_options(self, scratch: Path, kvm: bool) -> list[str]:
+    def _pc(self, kvm: bool) -> list[str]:
         options = ["-machine", "q35,kernel-irqchip=split,sata=off,usb=off,i8042=off"]
-        emulator = "tcg,thread=single" if self.cpus_take_turns else "tcg"
-        options += ["-accel", "kvm" if kvm else emulator, "-m", str(self.memory_mib)]
         # Under emulation, only an Intel CPU model shows its SMT siblings.
         smt_vendor = ",vendor=GenuineIntel" if self.threads_per_core > 1 and not kvm else ""
         options += ["-cpu", ("max" if kvm or self.is_measured else QUICK_CPU) + smt_vendor]
+        if self.hotplug:
+            options += ["-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"]
+        return options + (device("intel-iommu", {"intremap": "on"}) if self.iommu != "off" else [])
+
+    def _arm_server(self) -> list[str]:
+        smmu = "none" if self.iommu == "off" else "smmuv3"
+        return ["-machine", f"virt,gic-version=3,iommu={smmu}", "-cpu", "neoverse-n1"]
+
+    def qemu_options(self, scratch: Path, kvm: bool) -> list[str]:
+        options = self._arm_server() if ARCH == "arm64" else self._pc(kvm)
+        emulator = "tcg,thread=single" if self.cpus_take_turns else "tcg"
+        options += ["-accel", "kvm" if kvm else emulator, "-m", str(self.memory_mib)]
         options += ["-smp", f"{self.cpus},threads={self.threads_per_core}"]
         if self.count_instructions:
             options += ["-icount", "shift=0,sleep=off"]
         if self.plugin:
             options += ["-plugin", self.plugin]
-        if self.hotplug:
-            options += ["-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"]
-        if self.iommu != "off":
-            options += device("intel-iommu", {"intremap": "on"})
         for index, drive in enumerate(self.drives):
             options += drive.qemu_options(index, scratch)
         return options
@@ -162,8 +179,8 @@ class Machine:
     def kernel_command_line(self) -> str:
         # With norandmaps, the emulator reuses the code that it translated for the last process.
         return (
-            "console=ttyS0 loglevel=5 mitigations=off no_timer_check cryptomgr.notests norandmaps "
-            f"{FATAL_WARNINGS} {IOMMU_MODES[self.iommu]} "
+            f"console={CONSOLE} loglevel=5 mitigations=off no_timer_check cryptomgr.notests "
+            f"norandmaps {FATAL_WARNINGS} {IOMMU_MODES[self.iommu]} "
             f"{'' if self.is_measured else QUICK_KERNEL} {self.kernel_options}"
         )
 

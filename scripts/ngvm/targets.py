@@ -27,7 +27,7 @@ FIO = (
 )
 NEWEST_KERNEL = "7.3"
 # Each I/O costs the emulator a round trip at depth 1.
-SHALLOW_WINDOW = 20_000
+SHALLOW_WINDOW = 60_000
 # Two counts of the same run differ by up to this much.
 SPREAD = 1.005
 # Runs of different shapes also differ in how their batches fall.
@@ -211,6 +211,23 @@ def library(targets: Targets) -> None:
         targets.at_most("Batch ring, an empty poll", counter.empty_poll("batch"), 170)
 
 
+def iostats(targets: Targets) -> None:
+    """The other groups have iostats=0. The default is 1."""
+    with Counter("ngpoll", DEFAULT_KERNEL) as counter:
+        for what, command, window in (
+            (programs.POLLED.title, programs.POLLED.command("ngpoll"), None),
+            (programs.ORDINARY.title, programs.ORDINARY.command("ngpoll"), None),
+            ("Batch ring", f"{BATCH} {DRIVE}", None),
+            ("Batch ring, interrupts", f"{BATCH} -p0 {DRIVE}", None),
+            ("Batch ring at depth 1", f"{BATCH} -d1 {DRIVE}", SHALLOW_WINDOW),
+        ):
+            costs = []
+            for setting in (1, 0):
+                counter.guest.run(f"echo {setting} >/sys/block/nvme64n1/queue/iostats")
+                costs.append(counter.cost(command, window))
+            targets.ratio_at_most(f"{what}: iostats=1 / iostats=0", costs[0], costs[1], 1.05)
+
+
 def bdev(targets: Targets) -> None:
     what = "bdevperf: our bdev / SPDK's own driver"
     if not spdk.SPDK_DIR:
@@ -311,7 +328,7 @@ GROUPS: dict[str, Callable[[Targets], None]] = {
     group.__name__: group
     for group in (
         *(defaults, shapes, standard, lasting, dedicated, batch, library, bdev),
-        *(block, fio, memory, scale),
+        *(iostats, block, fio, memory, scale),
     )
 }
 

@@ -198,7 +198,9 @@ def test_the_queue_counters_agree_with_the_device(guest):
         "leased": 0,
         "submitted": 100,
         "completed": 100,
+        "bytes": 100 * 512,
         "backlogged": 85,
+        **dict.fromkeys(("errors", "holder", "in_flight", "waiting"), 0),
         "doorbells": len(doorbells),
     }
 

@@ -29,7 +29,7 @@ pytestmark = pytest.mark.sequential
 MACHINE = Machine([Drive(), Drive(list(OTHERS.values()))], iommu="translate")
 QUEUE_FILES = (
     "logical_block_size physical_block_size minimum_io_size optimal_io_size max_hw_sectors_kb "
-    "write_cache fua rotational discard_max_hw_bytes max_discard_segments "
+    "atomic_write_* write_cache fua rotational discard_max_hw_bytes max_discard_segments "
     "write_zeroes_max_bytes zoned nr_zones chunk_sectors max_*zones "
     "zone_append_max_bytes io_poll dma_alignment"
 )

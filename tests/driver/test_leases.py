@@ -30,7 +30,7 @@ def hold_leases(guest, uid, count):
 
 @pytest.mark.parametrize(
     ("parameters", "for_users"),
-    [("", 4), ("poll_queues=60", 2)],
+    [("", 4), ("poll_queues=60 dedicated_queues=4", 2)],
     ids=["by default", "on a drive with room for three"],
 )
 def test_users_without_privilege_leave_a_queue_for_root(guest, parameters, for_users):
@@ -73,7 +73,7 @@ def test_commands_of_either_kind_complete_under_either_lease(guest, lease, via, 
 
 @pytest.mark.machine(Machine([Drive([Namespace(null=True)], {"max_ioqpairs": 2})]))
 def test_one_queue_changes_mode_from_lease_to_lease_and_keeps_it_through_a_reset(guest):
-    guest.load(parameters="poll_queues=0")
+    guest.load(parameters="poll_queues=0 dedicated_queues=1")
     with guest.trace("pci_nvme_create_cq") as events:
         for options in ("--dedicated -p0", "--engine batch -p0", "--dedicated", "--engine batch"):
             report = guest.bench(f"{options} --ios 300 {NODE}")

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Which drives the module takes, what it calls them, and how it lets go."""
 
+import errno
+
 import pytest
 
 from ngvm.boot import MODULE
@@ -93,6 +95,9 @@ def test_devices_chooses_the_drives_however_an_address_is_typed(guest, devices):
         ("io_queue_depth=1", "io_queue_depth must be a number from 2 to 4096"),
         ("io_queue_depth=4097", "io_queue_depth must be a number from 2 to 4096"),
         ("io_timeout=0", "io_timeout must be a number from 1 to"),
+        ("drive_queues=01:00.0", "write each like 01:00.0:poll_queues=2"),
+        ("drive_queues=01:00.0:poll=2", "write each like"),
+        ("drive_queues=01:00.0:poll_queues=65536", "with counts up to 65535"),
         ("poll_queues=-1", "poll_queues must be a number from 0 to"),
     ],
 )
@@ -119,6 +124,31 @@ def test_a_drive_that_comes_free_later_is_left_alone_until_overridden(guest):
     assert guest.driver_of(FIRST) is None
     hand_over(guest, FIRST, "ngpoll")
     assert guest.nodes() == FIRST_NODES
+
+
+def test_a_drive_keeps_its_name_whatever_the_order_and_whoever_is_missing(guest):
+    guest.load(parameters=f"devices={SECOND},01:00.5,{FIRST}")
+    drivers = "cd /sys/bus/pci/drivers/ngpoll"
+    guest.run(f"{drivers}; echo {FIRST} >unbind; echo {SECOND} >unbind; echo {SECOND} >bind")
+    assert guest.controller(SECOND) == "/dev/nvme66"
+    guest.run(f"{drivers}; echo {FIRST} >bind")
+    assert guest.controller(FIRST) == "/dev/nvme64"
+
+
+# The in-tree driver warns at length if its disk's name is taken, so its drive has none.
+@pytest.mark.machine(Machine([Drive(), Drive([])]))
+def test_a_node_whose_name_the_in_tree_driver_takes_too_is_refused(guest):
+    guest.run("modprobe -r nvme nvme-core")
+    guest.load(parameters=f"devices={FIRST} first_instance=0")
+    guest.run("modprobe nvme; until [ -e /sys/class/nvme/nvme0 ]; do :; done")
+    assert "not unique" in guest.attempt("nvme id-ctrl /dev/nvme0").stderr
+    for node in ("/dev/nvme0n1", "/dev/ng0n1"):
+        assert guest.send(node, via="ioctl-admin", opcode=0x80, len=0)["res"] == -errno.ENOTUNIQ
+    assert total(guest.bench("--engine batch --ios 10 /dev/ng0n1"), "read") == 10
+    assert "load ngpoll with a higher first_instance" in guest.take_log()
+    guest.run("rmmod nvme")
+    assert "NGPOLL0" in guest.run("nvme id-ctrl /dev/nvme0")
+    guest.take_log()
 
 
 def test_udev_has_no_alias_to_load_it_by(guest):

@@ -33,7 +33,8 @@ WITHOUT_IPC_LOCK = "setpriv --bounding-set -ipc_lock"
     ],
 )
 def test_a_polled_io_over_the_transfer_limit_names_the_limit(guest, driver, engine):
-    guest.load(driver, "poll_queues=0" if engine == "batch" else "")
+    counts = "poll_queues=0 dedicated_queues=1" if engine == "batch" else "poll_queues=1"
+    guest.load(driver, counts * (driver == "ngpoll"))
     message = guest.refusal(f"ngbench --engine {engine} -p1 -b1m -d4 {FIRST}")
     assert "an I/O of 1 MiB is over the transfer limit" in message
     assert "which is 128 KiB" in message
@@ -76,7 +77,8 @@ def test_a_run_without_polled_queues_completes_and_is_not_called_polled(guest, d
     ("driver", "engine"), [("ngpoll", "uring_cmd"), ("ngpoll", "batch"), ("vfio-pci", "vfio")]
 )
 def test_a_low_memlock_limit_gives_the_need_the_limit_and_the_remedy(guest, driver, engine):
-    guest.load(driver, "poll_queues=0" if engine == "batch" else "")
+    counts = "poll_queues=0 dedicated_queues=1" if engine == "batch" else "poll_queues=1"
+    guest.load(driver, counts * (driver == "ngpoll"))
     run = f"--engine {engine} -b8k -d128 {FIRST}"
     message = guest.refusal(f"ulimit -l 64; {WITHOUT_IPC_LOCK} ngbench {run}")
     need = 1024 if engine == "uring_cmd" else 2048
@@ -91,7 +93,7 @@ def test_too_few_huge_pages_gives_the_need_what_is_free_and_the_setting(guest):
     guest.load("vfio-pci")
     message = guest.refusal(f"sysctl vm.nr_hugepages=2; ngbench -b64k {FIRST}")
     assert "needs 5 huge pages of 2 MiB, and 2 are free" in message
-    guest.bench(f"-b64k --ios 10 {FIRST}", prefix=f"{message.rpartition(': ')[2].strip()} >&2;")
+    guest.bench(f"-b64k --ios 10 {FIRST}", prefix=f"{message.rpartition(': ')[2].strip()};")
 
 
 def test_a_shared_iommu_group_lists_the_other_devices(guest):

@@ -188,7 +188,7 @@ def test_loads_and_unloads(guest, length):
 @pytest.mark.machine(Machine([Drive(properties={"max_ioqpairs": 2})], iommu="translate"))
 def test_leases_change_their_mode_while_the_controller_resets(guest):
     """With room for one dedicated queue, each lease has to create it again."""
-    guest.load(parameters="poll_queues=0")
+    guest.load(parameters="poll_queues=0 dedicated_queues=1")
     resets = guest.start(f"while echo 1 >{CONTROLLER}/reset_controller; do sleep 0.05; done")
     commands = [{"node": NODE, "via": via} for via in ("batch", "batch-irq")]
     results = {guest.send(**command)["res"] for command in commands * 15}

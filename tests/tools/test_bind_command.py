@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from ngvm.boot import BUILD
 from ngvm.machine import Drive, Machine
 from rig import DISK, FIRST, NOBODY, NODE, SECOND
 
@@ -44,6 +45,47 @@ def test_a_drive_moves_through_all_three_drivers_with_its_data(guest, disk):
         assert guest.bench(f"--rw read {region}")["ngbench"]["drives"][0]["driver"] == driver
     assert guest.driver_of(SECOND) == "nvme"
     assert guest.read(f"/sys/bus/pci/devices/{FIRST}/driver_override") == "(null)"
+
+
+@pytest.mark.parametrize(("driver", "module"), [("ngpoll", "ngpoll"), ("vfio-pci", "vfio_pci")])
+def test_once_its_driver_is_unloaded_a_drive_is_free_for_another(guest, disk, driver, module):
+    guest.run_ngpoll(f"bind --driver {driver} {FIRST}")
+    guest.run(f"rmmod {module}; echo {FIRST} >/sys/bus/pci/drivers_probe")
+    assert guest.driver_of(FIRST) == "nvme"
+
+
+def test_bind_gives_each_drive_its_own_queue_counts_and_keeps_its_name(guest, disk):
+    def counts():
+        return guest.read("/sys/class/ngpoll/*/{poll,dedicated}_queues").split()
+
+    guest.run_ngpoll(f"bind --poll-queues 3 {SECOND}")
+    guest.run_ngpoll(f"bind {FIRST}")
+    assert counts() == ["3", "1", "4", "4"]
+    assert NODE in guest.run_ngpoll(f"bind --dedicated-queues 0x9 {SECOND}")
+    guest.run_ngpoll(f"unbind {FIRST} {SECOND}")
+    guest.run_ngpoll(f"bind {FIRST} {SECOND}")
+    assert counts() == ["3", "1", "9", "4"]
+
+    holder, _ = guest.start_and_read(f"exec 3<{NODE}; echo held; exec sleep 600")
+    guest.run_ngpoll(f"bind --poll-queues 3 {SECOND}")
+    assert "is in use" in refusal(guest, f"ngpoll bind --poll-queues 2 {SECOND}")
+    holder.signal("KILL")
+    holder.wait()
+    assert "room for only poll_queues=63" in guest.ngpoll(f"bind --poll-queues 99 {FIRST}").stderr
+    for wrong, message in (("65536", "65535"), ("1 --driver nvme", "are ngpoll's")):
+        assert message in guest.ngpoll(f"bind {FIRST} --poll-queues {wrong}").stderr
+
+
+def test_the_tools_say_when_ngpoll_is_loaded_and_the_drive_is_not_on_it(guest, disk):
+    remedy = f"To measure ngpoll, run: ngpoll bind {FIRST}"
+    assert "ngpoll is loaded, but has no drive" in guest.run_ngpoll("list")
+    assert remedy in guest.attempt(f"scripts/one-core-peak.sh -r0.1 {disk}").stderr
+    fio = f"fio --name=a --ioengine={BUILD}/lib/ngpoll-fio.so --ngpoll_engine=auto --size=4k"
+    assert remedy in guest.attempt(f"{fio} --filename={disk}").stderr
+    assert "only ngpoll has these counters" in refusal(guest, f"ngpoll top {disk}")
+    assert "no drive is on ngpoll" in refusal(guest, "ngpoll top")
+    guest.run("rmmod ngpoll")
+    assert "ngpoll" not in guest.attempt(f"ngbench --ios 1 {disk}").stderr
 
 
 @pytest.mark.parametrize(

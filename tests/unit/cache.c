@@ -118,9 +118,10 @@ void unit_cache(struct unit *t)
 		b.q = ngpoll_queue_alloc(t->ctrl, 1, NGPOLL_MIN_DEPTH, 0, true);
 		if (!expect(t, !b.q, false))
 			break;
-		if (expect(t, ngpoll_cache_create(b.q), 0))
-			scoped_guard(spinlock, &b.q->lock)
-				cases[i](&b);
+		if (expect(t, ngpoll_cache_create(b.q), 0)) {
+			guard(spinlock)(&b.q->lock);
+			cases[i](&b);
+		}
 		/* A reset and a removal both leave nothing mapped. */
 		(i % 2 ? ngpoll_queue_rewind : ngpoll_queue_cancel)(b.q);
 		expect(t, references(&b), 0);

@@ -14,8 +14,8 @@ static const struct {
 	void (*run)(struct unit *t);
 } suites[] = {
 	{ "backlog", unit_backlog }, { "budget", unit_budget }, { "cache", unit_cache },
-	{ "dma", unit_dma }, { "lengths", unit_lengths }, { "policy", unit_policy },
-	{ "queue", unit_queue }, { "state", unit_state },
+	{ "dma", unit_dma }, { "lengths", unit_lengths }, { "plans", unit_plans },
+	{ "policy", unit_policy }, { "queue", unit_queue }, { "state", unit_state },
 };
 
 bool unit_expect(struct unit *t, long long got, long long wanted, const char *what,

@@ -40,6 +40,7 @@ void unit_budget(struct unit *t);
 void unit_cache(struct unit *t);
 void unit_dma(struct unit *t);
 void unit_lengths(struct unit *t);
+void unit_plans(struct unit *t);
 void unit_policy(struct unit *t);
 void unit_queue(struct unit *t);
 void unit_state(struct unit *t);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "bench.h"
+#include "private.h"
 #include "verify.h"
 
 void refuse(const char *format, ...)
@@ -173,9 +174,13 @@ static void plan_worker(struct bench *bench, unsigned int index)
 void plan_run(struct bench *bench)
 {
 	struct options *o = &bench->options;
+	struct ngpoll_error notice;
 	unsigned int i;
 
 	settle_engine(bench);
+	for (i = 0; i < o->nr_drives; i++)
+		if (ngpoll_is_bypassed(bench->namespaces[i], &notice))
+			fprintf(stderr, "ngbench: %s\n", notice.text);
 	settle_polling(bench);
 	if (o->numa && numa_available() < 0)
 		refuse("-P1 needs a kernel with NUMA support. Leave it out.");

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "drives.h"
+#include "private.h"
 
 #define DEFAULT_ENGINE	"batch"
 
@@ -122,7 +123,10 @@ static int setup(struct thread_data *td)
 	for_each_file(td, f, i) {
 		struct ngpoll_ns *ns = NULL;
 		int failed = open_drive(td, f, &ns);
+		struct ngpoll_error notice;
 
+		if (!failed && !td->subjob_number && ngpoll_is_bypassed(ns, &notice))
+			log_err("ngpoll: %s\n", notice.text);
 		if (!failed) {
 			f->real_file_size = ngpoll_info(ns)->blocks * ngpoll_info(ns)->block_size;
 			f->filetype = FIO_TYPE_CHAR;

@@ -21,8 +21,8 @@ static int fail_huge_pages(struct ngpoll_queue *q, int code, size_t bytes)
 		return ngpoll_fail(&q->error, code, "cannot map %lld huge pages: %s.", need,
 				   strerror(code));
 	return ngpoll_fail(&q->error, code,
-			   "each thread's queue needs %lld huge pages of 2 MiB, and %lld are free. For one more queue: sysctl vm.nr_hugepages=%lld",
-			   need, free, total + need - free);
+			   "each thread's queue needs %lld huge pages of 2 MiB, and %lld are free. For one more queue: echo %lld >%s/nr_hugepages",
+			   need, free, total + need - free, HUGE_PAGE_DIR);
 }
 
 int ngpoll_map_memory(struct ngpoll_queue *q, size_t bytes)

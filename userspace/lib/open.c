@@ -72,7 +72,7 @@ static const char *why_no_polling(const struct ngpoll_location *where)
 		if (ngpoll_sysfs_number(where->ctrl_dir, "queue_count", 0) <= 2 &&
 		    ngpoll_sysfs_number(NGPOLL_PARAMETERS, "poll_queues", 0))
 			return "the drive's only I/O queue is the one for interrupts.";
-		return "the drive has no polled queue. Load ngpoll with poll_queues=1 or more.";
+		return "the drive has no polled queue. Load ngpoll with poll_queues=1 or more, or give \"ngpoll bind\" the option --poll-queues 1.";
 	}
 	if (ngpoll_sysfs_number(where->disk_dir, "queue/io_poll",
 				*where->ctrl_dir && intree_queues))
@@ -80,6 +80,17 @@ static const char *why_no_polling(const struct ngpoll_location *where)
 	if (!*where->ctrl_dir)
 		return "only an NVMe drive's own nodes are polled. Name one of those.";
 	return "the drive has no polled queue. Set nvme.poll_queues to 1 or more, and reset it.";
+}
+
+bool ngpoll_is_bypassed(const struct ngpoll_ns *ns, struct ngpoll_error *notice)
+{
+	if (strcmp(ns->where.driver, "nvme") || !*ns->info.address ||
+	    !ngpoll_sysfs_exists(NGPOLL_PARAMETERS, "poll_queues"))
+		return false;
+	snprintf(notice->text, sizeof(notice->text),
+		 "ngpoll is loaded, but %s is on the in-tree driver, so this run measures that one. To measure ngpoll, run: ngpoll bind %s",
+		 ns->info.path, ns->info.address);
+	return true;
 }
 
 int ngpoll_open_block(struct ngpoll_ns *ns, struct ngpoll_error *error)

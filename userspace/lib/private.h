@@ -10,6 +10,9 @@
 
 #include "libngpoll.h"
 
+/* Is @ns on the in-tree driver, although ngpoll is loaded? Then @notice says so to the user. */
+bool ngpoll_is_bypassed(const struct ngpoll_ns *ns, struct ngpoll_error *notice);
+
 #pragma GCC visibility push(default)
 
 enum ngpoll_value_kind {

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from . import Refusal
+from . import Refusal, queue_counts
 from .drives import Drive
+from .queue_counts import Counts
 from .sysfs import await_condition
 from .usage import claim
 
@@ -69,15 +70,30 @@ def _attach(drive: Drive, driver: str) -> None:
         (PCI_DRIVERS / driver / "bind").write_text(drive.address)
 
 
-def _switch(drive: Drive, driver: str, release_claim: Callable[[], None]) -> None:
+@contextmanager
+def _with_counts(drive: Drive, counts: Counts | None) -> Iterator[None]:
+    """They stay unless the binding fails, of which they may be the cause."""
+    with ExitStack() as on_failure:
+        if counts:
+            before = queue_counts.chosen(drive)
+            queue_counts.choose(drive, before | counts)
+            on_failure.callback(queue_counts.choose, drive, before)
+        yield
+        on_failure.pop_all()
+
+
+def _switch(
+    drive: Drive, driver: str, counts: Counts | None, release_claim: Callable[[], None]
+) -> None:
     previous = drive.driver
     override_file = drive.pci_dir / "driver_override"
     override = drive.override
     try:
-        _unbind(drive)
-        # An open disk keeps its name taken.
-        release_claim()
-        _attach(drive, driver)
+        with _with_counts(drive, counts):
+            _unbind(drive)
+            # An open disk keeps its name taken.
+            release_claim()
+            _attach(drive, driver)
     except OSError as error:
         if previous:
             with suppress(OSError):
@@ -87,13 +103,18 @@ def _switch(drive: Drive, driver: str, release_claim: Callable[[], None]) -> Non
             f"{driver} did not take {drive.address} ({error.strerror}); the kernel's log says "
             f"why. The drive is now bound to {drive.driver or 'no driver'}."
         ) from None
-    if driver == "nvme":
-        override_file.write_text("\n")
+    # Otherwise no other driver could take the drive once this one is unloaded.
+    override_file.write_text("\n")
 
 
-def move(drive: Drive, driver: str, afresh: bool = False) -> None:
+def move(
+    drive: Drive, driver: str, afresh: bool = False, counts: Counts | None = None
+) -> None:
     """Bind `drive` to `driver`. If that turns it down, it goes back to the driver it had."""
+    afresh = afresh or bool(queue_counts.not_granted(drive, counts or {}))
     if drive.driver == driver and drive.fact("state") != "dead" and not afresh:
+        if counts and not os.geteuid():
+            queue_counts.choose(drive, queue_counts.chosen(drive) | counts)
         return
     if os.geteuid():
         raise Refusal(f"only root can move {drive.address} to another driver. Use sudo.")
@@ -107,7 +128,7 @@ def move(drive: Drive, driver: str, afresh: bool = False) -> None:
         claimed.enter_context(claim(drive))
         _load(driver, drive)
         with uninterrupted():
-            _switch(drive, driver, release_claim=claimed.close)
+            _switch(drive, driver, counts, release_claim=claimed.close)
 
     # The in-tree driver starts the controller and finds its namespaces in the background.
     if driver == "nvme":

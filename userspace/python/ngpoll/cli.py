@@ -6,22 +6,26 @@ import os
 import sys
 from contextlib import nullcontext
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import click
 
-from . import Refusal
+from . import Refusal, options, queue_counts
 from .binding import DRIVERS, move
 from .drives import Drive, all_drives, complete_drive, find_drive
 from .lock import system_lock
 from .usage import sees_all_users, users_of
+from .values import Kind
 
+QUEUE_COUNT = options.number(Kind.COUNT, 0, 65535)
 # Imported only when they are used, since some take a second to load.
 LATE_COMMANDS = {
     "compare": ".compare.command",
     "doctor": ".doctor",
     "one-core-peak": ".peak",
     "report": ".report.command",
+    "top": ".top.command",
 }
 
 
@@ -46,7 +50,7 @@ class Commands(click.Group):
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 def main() -> None:
-    """Move NVMe drives between the in-tree driver, ngpoll and vfio-pci, and compare those.
+    """Move NVMe drives between the in-tree driver, ngpoll and vfio-pci, and watch and compare them.
 
     A DRIVE is a PCI address, a node or its name, a link to a node, or a serial number.
     """
@@ -100,17 +104,24 @@ def list_drives(as_json: bool) -> None:
         click.echo(json.dumps(drives, indent=2))
     elif drives:
         print_table(drives)
+        if Path("/sys/module/ngpoll").exists() and all(d["driver"] != "ngpoll" for d in drives):
+            click.echo('ngpoll is loaded, but has no drive. Give it one with "ngpoll bind DRIVE".')
     else:
         click.echo("This machine has no NVMe drive on its PCI bus.")
 
 
-def move_all(names: tuple[str, ...], driver: str) -> None:
+def move_all(names: tuple[str, ...], driver: str, counts: queue_counts.Counts) -> None:
     # Names such as nvme0 change with each move, so all are looked up first.
     for drive in dict.fromkeys([find_drive(name) for name in names]):
         # move() has a refusal of its own for other users.
         with nullcontext() if os.geteuid() else system_lock(shared=True):
-            move(drive, driver)
+            move(drive, driver, counts=counts)
         click.echo(" ".join([f"{drive.address} is bound to {driver}", *nodes_of(drive)]))
+        for name, granted in queue_counts.not_granted(drive, counts).items():
+            click.echo(
+                f"ngpoll: {drive.address} has room for only {name}={granted}, not {counts[name]}.",
+                err=True,
+            )
 
 
 def driver_name(text: str) -> str:
@@ -126,9 +137,20 @@ def driver_name(text: str) -> str:
     "drives", metavar="DRIVE...", nargs=-1, required=True, shell_complete=complete_drive
 )
 @click.option("--driver", type=driver_name, metavar="|".join(DRIVERS), default="ngpoll")
-def bind(drives: tuple[str, ...], driver: str) -> None:
-    """Give drives to ngpoll, or to --driver. A drive in use is refused."""
-    move_all(drives, driver)
+@click.option("--poll-queues", type=QUEUE_COUNT, metavar="N", help="Polled queues on each drive.")
+@click.option(
+    "--dedicated-queues", type=QUEUE_COUNT, metavar="N", help="Queues that programs can lease."
+)
+def bind(drives: tuple[str, ...], driver: str, **given: int | None) -> None:
+    """Give drives to ngpoll, or to --driver. A drive in use is refused.
+
+    A drive keeps the queue counts given here until the module is unloaded. To change them, bind
+    it again.
+    """
+    counts = {name: count for name, count in given.items() if count is not None}
+    if counts and driver != "ngpoll":
+        raise click.UsageError(f"the queue counts are ngpoll's. Leave them out for {driver}.")
+    move_all(drives, driver, counts)
 
 
 @main.command()
@@ -137,7 +159,7 @@ def bind(drives: tuple[str, ...], driver: str) -> None:
 )
 def unbind(drives: tuple[str, ...]) -> None:
     """Give drives back to the in-tree driver. A drive in use is refused."""
-    move_all(drives, "nvme")
+    move_all(drives, "nvme", {})
 
 
 @main.command()

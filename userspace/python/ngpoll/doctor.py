@@ -121,7 +121,7 @@ def _limits() -> Iterator[Finding]:
         f"{free} free, of 2 MiB" if free else "not supported",
         free not in ("", "0"),
         "The VFIO poller and SPDK cannot start, except under compare, which reserves its own.",
-        "Run: sysctl vm.nr_hugepages=1024" if free else "Boot with CONFIG_HUGETLBFS.",
+        f"Run: echo 1024 >{HUGE_PAGES}/nr_hugepages" if free else "Boot with CONFIG_HUGETLBFS.",
     )
 
 

@@ -58,7 +58,8 @@ class Record(Struct, kw_only=True):
 
 def _put(path: Path, value: str) -> None:
     if path.exists() and setting(path) != value:
-        path.write_text(value)
+        # An empty write would not reach the file.
+        path.write_text(value or "\n")
 
 
 def _block_devices(drive: Drive) -> dict[str, Path]:

@@ -144,8 +144,8 @@ static __always_inline void announce(struct qpair *qp)
 		return;
 	qp->in_flight += staged < 0 ? staged + qp->rings.sq_entries : staged;
 	qp->sq_announced = qp->sq_next;
-	/* Return completion entries only when the device could otherwise run out of them. */
-	if (unlikely(qp->in_flight + qp->unacknowledged >= qp->rings.cq_entries)) {
+	/* Return completion entries only when they may come to fill three quarters of the ring. */
+	if (unlikely(qp->in_flight + qp->unacknowledged >= qp->cq_limit) && qp->unacknowledged) {
 		hw_ring(qp->cq_doorbell, qp->cq_next - qp->cq);
 		qp->unacknowledged = 0;
 	}
@@ -358,6 +358,7 @@ static int create_qpair(struct ngpoll_queue *q, unsigned int target, char **memo
 		return ret;
 	qp->id = ret;
 	qp->sq_doorbell = ngpoll_vfio_doorbell(qp->ctrl, qp->id, false);
+	qp->cq_limit = qp->rings.cq_entries - qp->rings.cq_entries / 4;
 	qp->cq_doorbell = ngpoll_vfio_doorbell(qp->ctrl, qp->id, true);
 	q->targets[target].channel = qp;
 	return 0;

@@ -16,7 +16,7 @@ struct qpair {
 
 	/* Every batch uses these. */
 	unsigned int in_flight;		/* announced and not yet reaped */
-	unsigned int unacknowledged;
+	unsigned int unacknowledged, cq_limit;
 	struct hw_sqe *sq, *sq_announced;
 	const struct hw_cqe *cq;
 	uint32_t *sq_doorbell, *cq_doorbell;

@@ -16,6 +16,7 @@ from click.core import ParameterSource
 
 from .. import Refusal, journal, results, storage, values
 from ..drives import complete_drive, find_drive
+from ..options import explained
 from ..programs import Programs
 from ..report.command import write_report
 from ..results import DriveFacts, Result
@@ -206,7 +207,7 @@ def _run(options: dict[str, Any]) -> tuple[Result, Path] | None:
 @click.option(
     "--contender",
     multiple=True,
-    type=_contender_names,
+    type=explained(_contender_names),
     metavar="NAME",
     help=f"Instead of the plan's: {', '.join(CONTENDERS)}.",
 )
@@ -215,10 +216,10 @@ def _run(options: dict[str, Any]) -> tuple[Result, Path] | None:
 @click.option("--destroy-data", is_flag=True, help="Allow writes and preconditioning.")
 @click.option("--yes", is_flag=True, help="Do not ask again at a terminal.")
 @click.option("--precondition/--no-precondition", default=None, help="Override the default.")
-@click.option("--ramp", type=PLAN_KEYS["ramp"], metavar="TIME", help="Instead of the plan's.")
-@click.option("--runtime", type=PLAN_KEYS["runtime"], metavar="TIME", help="Likewise.")
-@click.option("--repeats", type=PLAN_KEYS["repeats"], metavar="N", help="Likewise.")
-@click.option("--io-size", type=CASE_KEYS["io_size"], metavar="SIZE", help="Likewise.")
+@click.option("--ramp", type=explained(PLAN_KEYS["ramp"]), metavar="TIME", help="Instead of the plan's.")
+@click.option("--runtime", type=explained(PLAN_KEYS["runtime"]), metavar="TIME", help="Likewise.")
+@click.option("--repeats", type=explained(PLAN_KEYS["repeats"]), metavar="N", help="Likewise.")
+@click.option("--io-size", type=explained(CASE_KEYS["io_size"]), metavar="SIZE", help="Likewise.")
 @click.option("--output", "-o", type=FILE, help="The result file, which must be new.")
 @click.option("--resume", type=FILE, help="Run what this result file still lacks.")
 @click.option("--html/--no-html", default=True, help="Write a page beside the result file.")

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from .. import Refusal
+from .. import Refusal, queue_counts
 from ..binding import load_command
 from ..drives import Drive
 from ..journal import Journal, await_release
@@ -37,13 +37,11 @@ def _threads_per_drive(result: Result) -> int:
     return max(math.ceil(point.workload.threads / point.workload.drives) for point in result.points)
 
 
-def _parameters(driver: str, result: Result) -> dict[str, int]:
+def _queue_counts(result: Result) -> queue_counts.Counts:
     threads = _threads_per_drive(result)
     # A polled queue goes with a CPU, so threads have one each only if every CPU has.
     polled = 1 if threads == 1 else min(os.cpu_count() or 1, MOST_POLL_QUEUES)
-    if driver == "ngpoll":
-        return {"poll_queues": polled, "dedicated_queues": max(threads, 4)}
-    return {"poll_queues": polled} if driver == "nvme" else {}
+    return {"poll_queues": polled, "dedicated_queues": threads}
 
 
 def _huge_pages_needed(result: Result) -> int:
@@ -119,9 +117,13 @@ class Tuner:
 
     def bind(self, driver: str) -> None:
         self._load(driver)
-        for name, value in _parameters(driver, self.result).items():
-            self.journal.set(Path("/sys/module", driver, "parameters", name), value)
-        if driver == "vfio-pci":
+        counts = _queue_counts(self.result)
+        if driver == "ngpoll":
+            drives = [Drive(facts.address) for facts in self.result.drives]
+            self.journal.set(queue_counts.PARAMETER, queue_counts.text_with(drives, counts))
+        elif driver == "nvme":
+            self.journal.set(Path("/sys/module/nvme/parameters/poll_queues"), counts["poll_queues"])
+        else:
             _reserve_huge_pages(self.journal, self.result)
         for facts in self.result.drives:
             drive = Drive(facts.address)

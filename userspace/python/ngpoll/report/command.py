@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from .. import Refusal, results, values
+from ..options import explained
 from ..results import Result
 from . import text
 from .document import Document, compose
@@ -78,7 +79,7 @@ def _tolerance(typed: str) -> float:
 @click.option("--baseline", type=FILE, help="Compare one RESULT with this earlier one.")
 @click.option(
     "--tolerance",
-    type=_tolerance,
+    type=explained(_tolerance),
     metavar="PERCENT",
     default="5%",
     show_default=True,

@@ -2,6 +2,7 @@
 """ngbench, which runs one loop over every engine."""
 
 import json
+import re
 
 from ... import Refusal
 from . import Job, Output, Reading, Tool
@@ -35,7 +36,8 @@ def command(job: Job) -> list[str]:
 
 
 def read(job: Job, output: Output) -> Reading:
-    complaints = [line for line in output.stderr.splitlines() if line.startswith("ngbench: ")]
+    # The in-tree driver is measured on purpose.
+    complaints = re.findall(r"^ngbench: (?!ngpoll is loaded).*", output.stderr, re.M)
     output.stderr = "\n".join(complaints) or output.stderr
     if output.status == REFUSED:
         raise Refusal(output.last_words())
