@@ -2,6 +2,7 @@
 """Puts ngbench and libngpoll into the wheel. All else is in pyproject.toml."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -34,6 +35,7 @@ class AnyPythonWheel(bdist_wheel):
 
 
 setup(
+    version=re.findall(r'NGPOLL_VERSION "(.*)"', Path("module/base/version.h").read_text())[0],
     distclass=WithMachineCode,
     cmdclass={"build_py": BuildWithTools, "bdist_wheel": AnyPythonWheel},
     options={"build": {"build_base": str(BUILD)}},

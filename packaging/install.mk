@@ -8,7 +8,7 @@ PYTHONDIR ?= $(PREFIX)/lib/python3/dist-packages
 UDEVDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),$(PREFIX)/lib,/etc)/udev/rules.d
 SHARE := $(PREFIX)/share
 
-VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+VERSION := $(shell sed -n 's/^.define NGPOLL_VERSION "\(.*\)"/\1/p' module/base/version.h)
 MODULE_FILE = /lib/modules/$(KERNEL_RELEASE)/updates/ngpoll.ko
 DKMS_SOURCE = /usr/src/ngpoll-$(VERSION)
 DEPMOD = $(if $(DESTDIR),,depmod $(KERNEL_RELEASE))

@@ -79,7 +79,8 @@ $(BUILD)/fio-source/config-host.h:
 
 FIO_OBJECTS := $(call objects,userspace/fio/*.c)
 $(FIO_OBJECTS): $(FIO_SRC)/config-host.h
-$(FIO_OBJECTS): PROJECT_CFLAGS += -isystem $(FIO_SRC) -include $(FIO_SRC)/config-host.h
+# verify.h needs what FIO_INTERNAL shows.
+$(FIO_OBJECTS): PROJECT_CFLAGS += -isystem $(FIO_SRC) -include $(FIO_SRC)/config-host.h -DFIO_INTERNAL
 $(BUILD)/lib/ngpoll-fio.so: $(FIO_OBJECTS) $(STATIC_LIB)
 	$(CC) -fno-lto $(LDFLAGS) -shared -Wl,--exclude-libs,ALL -o $@ $^ $(LIB_LDLIBS)
 

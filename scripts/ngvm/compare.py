@@ -9,7 +9,7 @@ import click
 from ngpoll import results
 from ngpoll.report.command import write_report
 
-from . import costs, programs
+from . import costs, picture, programs, spdk
 from .boot import DEFAULT_KERNEL, MODULE, PROJECT, build_project, kernels
 from .count import DEADLINE_SECONDS, DRIVE, Counter
 from .guest import CommandError, GuestError
@@ -19,8 +19,17 @@ OUTPUT = PROJECT / "build/compare"
 # A second of the guest's is a billion instructions, which take the emulator many.
 HARNESS = (
     f"ngpoll compare --module {MODULE} --no-html "
-    f"--ramp 10ms --runtime 100ms --repeats 2 --output /run/jobs/result.json {DRIVE}"
+    f"--ramp 10ms --runtime 100ms --repeats 3 --output /run/jobs/result.json {DRIVE}"
 )
+
+
+def count_contenders(kernel: str, ios: int) -> None:
+    if spdk.SPDK_DIR and not spdk.has_perf():
+        progress("SPDK is left out, since SPDK_DIR has no build/bin/spdk_nvme_perf; build that")
+    rows = costs.measure(kernel, ios)
+    print_table(costs.comparison(rows, kernel))
+    counts = {contender: row.cost.instructions for contender, row in rows.items()}
+    picture.draw(counts, f"{costs.WORKLOAD}\n{costs.method(kernel)}", OUTPUT / "instructions.png")
 
 
 def run_harness(kernel: str, iommu: str) -> None:
@@ -37,7 +46,6 @@ def run_harness(kernel: str, iommu: str) -> None:
         counter.guest.wait_until(has_ended, "the comparison", DEADLINE_SECONDS)
         if job.wait().status:
             raise CommandError(f"the comparison failed\n{job.wait().stdout}")
-        OUTPUT.mkdir(exist_ok=True)
         shutil.copy(counter.guest.exchange / "result.json", OUTPUT)
     write_report([results.load(OUTPUT / "result.json")], terminal=True, html=OUTPUT / "report.html")
     click.echo("The guest runs one instruction each ns, so its CPU time counts instructions.\n")
@@ -54,11 +62,12 @@ def main(iommu: str, ios: int, kernel: str, counts: bool) -> None:
     """Measure what an I/O costs on the in-tree driver, on ngpoll and on the VFIO poller."""
     progress("building the driver and the tools")
     build_project(kernel)
+    OUTPUT.mkdir(exist_ok=True)
     try:
         if counts:
             pairs = programs.measure(programs.HEADLINE, kernel, ios)
             print_table(programs.comparison(pairs, kernel))
-            print_table(costs.comparison(costs.measure(kernel, ios), kernel))
+            count_contenders(kernel, ios)
         run_harness(kernel, iommu)
     except (GuestError, CommandError) as error:
         sys.exit(f"ngpoll: {error}")

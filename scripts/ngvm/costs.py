@@ -10,6 +10,7 @@ from rich.table import Table
 from ngpoll.compare.contenders import CONTENDERS as BY_NAME
 from ngpoll.results import Contender
 
+from . import spdk
 from .boot import kernels
 from .count import DRIVE, Cost, Counter
 from .output import new_table, progress
@@ -24,10 +25,15 @@ class Row:
 
 
 CONTENDERS = [each for each in BY_NAME.values() if each.tool == "ngbench"]
+SPDK = BY_NAME["spdk-perf"]
+CONTENDERS += [SPDK] * spdk.has_perf()
+WORKLOAD = "512-byte random reads, depth 128, batch 32, one core"
 INTREE, POLLER = BY_NAME["intree-uring-cmd"], BY_NAME["vfio"]
 
 
 def command(contender: Contender) -> str:
+    if contender == SPDK:
+        return spdk.perf("-q128 -o512 -w randread -t3600 --io-queue-size 1024")
     engine = {"dedicated": "uring_cmd --dedicated", "libaio": "libaio -p0"}
     return f"ngbench --engine {engine.get(contender.engine, contender.engine)} -b512 {DRIVE}"
 
@@ -39,6 +45,8 @@ def each_in_its_guest(kernel: str, iommu: str, window: int) -> Iterator[tuple[Co
             for contender in group:
                 place = CONTENDERS.index(contender) + 1
                 progress(f"measuring {contender.title} ({place} of {len(CONTENDERS)})")
+                if contender == SPDK:
+                    counter.guest.run(spdk.SET_UP)
                 yield contender, counter
 
 
@@ -54,16 +62,20 @@ def measure(kernel: str, window: int) -> dict[Contender, Row]:
             untranslated[contender],
             counter.system_calls(command(contender)),
             counter.empty_poll(contender.engine)
-            if contender.engine not in ("libaio", "dedicated")
+            if contender.engine not in ("libaio", "dedicated", "spdk")
             else None,
         )
     return rows
 
 
+def method(kernel: str) -> str:
+    theirs = f"; {spdk.version()}" if SPDK in CONTENDERS else ""
+    return f"QEMU, Linux {kernels()[kernel]}, translating IOMMU{theirs}"
+
+
 def comparison(rows: dict[Contender, Row], kernel: str) -> Table:
     table = new_table(
-        f"Cost per I/O, EMULATED (QEMU, Linux {kernels()[kernel]}, translating IOMMU)\n"
-        "512-byte random reads, depth 128, batch 32, one core",
+        f"Cost per I/O, EMULATED ({method(kernel)})\n{WORKLOAD}",
         "Contender",
         "Instructions",
         "System calls",

@@ -118,8 +118,13 @@ def test_a_dedicated_queues_doorbell_rings_while_another_files_backlog_is_full(g
 @pytest.mark.parametrize(
     ("driver", "parameters", "options", "message"),
     [
-        ("ngpoll", "", "--dedicated -n5", "no dedicated queue is left on /dev/ng64n1, which has 4"),
-        ("ngpoll", "dedicated_queues=0", "--engine batch", "with dedicated_queues=1 or more"),
+        (
+            "ngpoll",
+            "",
+            "--dedicated -n5",
+            "5 dedicated queues are needed on /dev/ng64n1, which has 4",
+        ),
+        ("ngpoll", "dedicated_queues=0", "--engine batch", "bind --dedicated-queues 1 0000:01"),
         ("nvme", "", "-u1 --dedicated", "no dedicated queues under the uring_cmd engine and the"),
         ("nvme", "", "--engine batch", f"is bound to nvme. Move it: ngpoll bind {FIRST}"),
     ],
@@ -129,3 +134,12 @@ def test_a_lease_that_cannot_be_had_is_refused_with_the_remedy(
 ):
     guest.load(driver, parameters)
     assert message in guest.refusal(f"ngbench {options} {FIRST}")
+
+
+@pytest.mark.machine(Machine([Drive(properties={"max_ioqpairs": 10})]))
+def test_the_remedy_for_too_few_queues_is_one_that_works(guest):
+    guest.load()
+    bench = f"ngbench --engine batch --ios 10 {NODE}"
+    assert "room for no more than 8. Each" in guest.refusal(f"{bench} -n9")
+    guest.run_ngpoll(guest.refusal(f"{bench} -n8").rpartition(": ngpoll ")[2].strip())
+    guest.run(f"{bench} -n8")

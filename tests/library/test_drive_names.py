@@ -83,7 +83,10 @@ def test_a_name_gives_its_controller_and_any_namespace_that_it_names(guest):
     guest.load(parameters=f"devices={FIRST}")
     guest.partition(DISK)
     names = f"1:0.0 NGPOLL0 nvme64 {NODE} nvme64n2 {FIRST}/2 {DISK}p1"
-    assert look_up(guest, "find_drive", names) == [FIRST] * 7
+    *drives, refusal = look_up(guest, "find_drive", names)
+    assert drives == [FIRST] * 6
+    assert "is a partition, and this command works on a whole drive" in refusal
+    assert f"If you mean all of it, name {FIRST}" in refusal
     *found, partition, too_large = look_up(guest, "find_namespace", f"{names} {FIRST}/{2**32 + 1}")
     assert found == [[FIRST, nsid] for nsid in (None, None, None, 1, 2, 2)]
     assert "is a partition" in partition

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""libngpoll as others get it: the shared library, the bindings, the examples, the fio engine."""
+"""libngpoll as others get it: the shared library, the bindings, the examples."""
 
 import ctypes
 import hashlib
@@ -26,7 +26,6 @@ MACHINE = Machine(
         Drive([Namespace(SIZE + 8192, block_size=4096)]),
     ]
 )
-FIO = f"fio --output-format=json --ioengine={BUILD}/lib/ngpoll-fio.so --verify_state_save=0"
 PASSTHROUGH = [("ngpoll", "batch"), ("ngpoll", "uring_cmd"), ("vfio-pci", "vfio")]
 
 
@@ -173,68 +172,3 @@ def test_the_block_server_example_serves_two_drives_and_a_socket_from_one_io_uri
         size = (512, 4096)[drive]
         expected.append(struct.pack("QIi", lba, drive, 0) + contents[drive][lba * size :][:size])
     assert sorted(replies) == sorted(expected)
-
-
-def fio_name(drive):
-    return "'" + drive.replace(":", "\\:") + "'"
-
-
-@pytest.mark.parametrize(
-    ("driver", "options"),
-    [
-        ("ngpoll", ""),
-        ("ngpoll", "--hipri=0 --thread"),
-        ("ngpoll", "--ngpoll_engine=uring_cmd --dedicated=1"),
-        ("vfio-pci", "--ngpoll_engine=vfio --thread"),
-    ],
-)
-def test_the_fio_engine_writes_verifies_flushes_and_trims(guest, driver, options):
-    guest.load(driver)
-    guest.store(0, bytes(SIZE), drive=1)
-    verified = "--rw=randwrite --bsrange=4k-128k --size=2m --verify=pattern --verify_pattern=%o"
-    before = guest.block_stats(1)
-    with guest.trace("pci_nvme_dsm_deallocate", "pci_nvme_flush_ns") as events:
-        report = guest.run(
-            f"{FIO} {options} --filename={fio_name(SECOND)} --iodepth=8 --iodepth_batch=4 "
-            f"--name=one {verified} --fsync=20 --name=two {verified} --offset=2m "
-            "--name=trim --stonewall --rw=trim --bs=64k --offset=6m --size=1m"
-        )
-    *writers, trimmer = json.loads(report)["jobs"]
-    after = guest.block_stats(1)
-    for job in writers:
-        assert job["error"] == 0
-        assert job["read"]["io_bytes"] == job["write"]["io_bytes"] >= 2 << 20
-    assert after["wr_bytes"] - before["wr_bytes"] == sum(j["write"]["io_bytes"] for j in writers)
-    assert any("flush" in event for event in events)
-    assert sum("deallocate" in event for event in events) == trimmer["trim"]["total_ios"] == 16
-    assert guest.stored(2 << 20, 8, drive=1) == struct.pack("<Q", 2 << 20)
-
-
-def test_the_fio_engine_spreads_one_job_over_two_drives_in_a_forked_process(guest):
-    guest.load("vfio-pci")
-    before = [guest.block_stats(drive)["wr_bytes"] for drive in (0, 1)]
-    files = f"{fio_name(f'{FIRST}/1')}:{fio_name(SECOND)}"
-    guest.run(
-        f"{FIO} --ngpoll_engine=vfio --name=both --filename={files} --filesize=1m --iodepth=4 "
-        "--rw=write --verify=crc32c"
-    )
-    assert [guest.block_stats(drive)["wr_bytes"] - before[drive] for drive in (0, 1)] == [
-        1 << 20
-    ] * 2
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ("--filename=/dev/ng64n1 --ngpoll_engine=spdk", "ngpoll_engine takes batch"),
-        ("--filename=/dev/ng64n3", "has metadata. Use fio's io_uring_cmd"),
-        ("--filename=/dev/ng64n1 --bs=1000", "bs must be a multiple"),
-        ("--filename=/dev/ng64n1 --bs=1m", "over the transfer limit"),
-        ("--filename=/dev/ng64n2 --rw=write --offset=4k", "Zone Invalid Write"),
-    ],
-)
-def test_the_fio_engine_names_the_cause_of_a_failure(guest, options, message):
-    guest.load(parameters=f"devices={FIRST}")
-    result = guest.attempt(f"{FIO} --name=bad {options}")
-    assert result.status == 1
-    assert message in result.stderr

@@ -70,7 +70,7 @@ def test_a_run_without_polled_queues_completes_and_is_not_called_polled(guest, d
     assert json.loads(result.stdout)["ngbench"]["polled"] is False
     assert "polled=0" in result.stderr
     assert "this run is not polled" in result.stderr
-    assert "poll_queues" in result.stderr
+    assert ("--poll-queues 1" if driver == "ngpoll" else "nvme.poll_queues") in result.stderr
 
 
 @pytest.mark.parametrize(

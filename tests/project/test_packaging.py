@@ -10,7 +10,7 @@ import pytest
 from ngpoll.cli import main
 from ngvm.boot import BUILD, DEFAULT_KERNEL, PROJECT, kernels
 from ngvm.machine import Drive, Machine
-from rig import FIRST, SECOND, copy_of_checkout, shell
+from rig import FIRST, SECOND, VERSION, copy_of_checkout, shell
 
 pytestmark = pytest.mark.sequential
 MACHINE = Machine([Drive(), Drive()], memory_mib=2048)
@@ -125,8 +125,9 @@ def build_with_dkms(guest, directory, releases):
     trees = f"--sourcetree {directory}/unpacked/usr/src --dkmstree {directory}/dkms"
     for release in releases:
         shell(
-            f"dkms build ngpoll/0.1.0 -k {release} {trees};"
-            f"xzcat -f dkms/ngpoll/0.1.0/{release}/*/module/ngpoll.ko* >{guest.exchange}/{release}",
+            f"dkms build ngpoll/{VERSION} -k {release} {trees};"
+            f"xzcat -f dkms/ngpoll/{VERSION}/{release}/*/module/ngpoll.ko*"
+            f" >{guest.exchange}/{release}",
             directory,
         )
     guest.run("""echo 'MAKE[0]="cp /run/jobs/$kernelver ngpoll.ko"' >/etc/dkms/ngpoll.conf""")
@@ -157,7 +158,7 @@ def test_the_packages_install_build_for_each_kernel_compare_and_leave_nothing(po
         hide_unused_modules(guest, release)
     guest.run("dpkg -i /run/jobs/*.deb", timeout=1800)
     for release in releases:
-        guest.run(f"dkms install ngpoll/0.1.0 -k {release}", timeout=1800)
+        guest.run(f"dkms install ngpoll/{VERSION} -k {release}", timeout=1800)
         assert release in guest.run(f"modinfo -k {release} -F vermagic ngpoll")
     assert len(releases) >= 2
     assert kernels()[DEFAULT_KERNEL] in guest.run("uname -r")

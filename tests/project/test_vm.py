@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from ngvm import spdk
 from ngvm.boot import PROJECT
 from ngvm.guest import STALE_BREAKPOINT
 
@@ -96,5 +97,24 @@ def test_make_compare_leaves_the_report_and_prints_the_counts_of_all_contenders(
         "ngpoll, dedicated queue",
         "ngpoll, batch ring",
         "VFIO poller",
+        *["SPDK, nvme perf"] * spdk.has_perf(),
     ]
+    assert (PROJECT / "build/compare/instructions.png").stat().st_size
     assert all(int(row[1]) > 0 and float(row[3]) > 0 and int(row[7]) > 0 for row in rows)
+
+
+def test_a_failed_set_up_step_shows_the_end_of_its_log_and_leaves_no_root(tmp_path):
+    for name, script in (("mmdebstrap", "seq 100 >&2; exit 1"), ("bwrap", "exit 1")):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    environment = {"PATH": f"{tmp_path}:/usr/bin", "NGPOLL_CACHE": f"{tmp_path}/cache"}
+    result = subprocess.run(
+        [PROJECT / "scripts/in-root", "true"], env=environment, capture_output=True, text=True
+    )
+    first, *tail, last = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert first.startswith("ngpoll: making a Debian root")
+    assert (len(tail), "100" in tail) == (20, True)
+    assert last.endswith(f"{tmp_path}/cache/setup.log")
+    assert "\n1\n2\n" in (tmp_path / "cache/setup.log").read_text()
+    assert [root.suffix for root in tmp_path.glob("cache/root-*")] == [".new"]

@@ -24,6 +24,7 @@ PCI = f"/sys/bus/pci/devices/{FIRST}"
 CONTROLLER = "/sys/class/ngpoll/nvme64"
 PARAMETERS = "/sys/module/ngpoll/parameters"
 QUEUES = "/sys/kernel/debug/ngpoll/nvme64/queues"
+VERSION = re.findall(r'VERSION "(.*)"', (PROJECT / "module/base/version.h").read_text())[0]
 DEEPEST_RING = 32768
 RING_KINDS = ["irq", "poll", "irq-defer", "poll-defer", "irq-sqpoll", "poll-sqpoll"]
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"

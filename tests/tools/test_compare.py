@@ -5,8 +5,9 @@ import csv
 import hashlib
 import json
 import random
+import re
 import shlex
-from statistics import fmean
+from statistics import fmean, stdev
 
 import pytest
 
@@ -15,7 +16,7 @@ from ngpoll.compare.contenders import CONTENDERS
 from ngpoll.compare.plan_files import BUILT_IN
 from ngpoll.report.command import write_report
 from ngvm.machine import Drive, Machine, Namespace
-from rig import FIRST, NOBODY, PYTHON, SECOND
+from rig import FIRST, NOBODY, PYTHON, SECOND, VERSION
 
 SIZE = 8 << 20
 THIRD = "0000:03:00.0"
@@ -52,7 +53,7 @@ def state(guest):
     return guest.run(
         "cd /sys/bus/pci/devices; readlink *:0[1-3]:*/driver; cat *:0[1-3]:*/driver_override;"
         f"cat {FIRST}/nvme/*/nvme*n1/queue/{{scheduler,no*,nr_re*,wbt*,read_a*,io_poll,iosched/*}};"
-        "cat /proc/sys/vm/nr_hugepages; ls /sys/module | grep -xE 'ngpoll|vfio_pci' || true"
+        "cat /proc/sys/vm/nr_hugepages; ls /sys/module | grep -xE 'ngpoll|vfio.*' || true"
     )
 
 
@@ -101,6 +102,30 @@ def test_a_default_run_measures_everybody_and_changes_neither_data_nor_settings(
     assert (drive.serial, drive.capacity, drive.written_share) == ("NGPOLL0", SIZE, 1)
     assert "EMULATED" in output
     assert "Only reading from" in output
+    assert (result.software["ngpoll"], result.software["fio"][:4]) == (VERSION, "fio-")
+    assert result.command[:2] == ["ngpoll", "compare"]
+    assert f"version={VERSION}" in result.tuning["ngpoll"]["ngpoll module"]
+    assert "poll_queues=1" in result.tuning["nvme"]["nvme parameters"]
+    assert "scheduler=none" in result.tuning["nvme"]["block queues"]
+
+
+def test_a_plan_with_a_size_writes_only_there_and_noisy_points_get_more_repeats(guest, disk):
+    guest.store(0, bytes(SIZE))
+    (guest.exchange / "part.toml").write_text('rw = "randwrite"\noffset = "50%"\nsize = "1m"\n')
+    result, output = compare(
+        guest,
+        "--plan /run/jobs/part.toml --contender intree-uring,intree-fio --destroy-data "
+        f"--no-precondition --runtime 20ms --repeats 2 --extra-time 40ms --anonymous {FIRST}",
+    )
+    assert [any(guest.stored(mib << 20, 1 << 20)) for mib in range(8)] == [n == 4 for n in range(8)]
+    planned = [[r.figures.iops for r in result.runs[:4] if r.point == point] for point in (0, 1)]
+    is_noisy = any(stdev(iops) > 0.05 * fmean(iops) for iops in planned)
+    assert len(result.runs) == 4 + 2 * is_noisy
+    assert "== host1" in output
+    assert "--anonymous" in re.search("go on with.*", output)[0]
+    command = shlex.join(result.command)
+    assert "--runtime 20ms" in command
+    assert RESULT not in command
 
 
 @pytest.mark.slow
@@ -225,10 +250,15 @@ def test_a_dry_run_changes_nothing_and_takes_drives_and_sizes_in_every_form(gues
     names += ["/dev/disk/by-id/nvme-QEMU", "ngpoll0", f"{disk} {FIRST}"]
     commands = [f"compare --dry-run --io-size 4096 {name}" for name in names]
     commands += [f"compare --dry-run --io-size {size} {FIRST}" for size in ("4k", "4K", "4KiB")]
-    ((status, output),) = set(many(guest, commands))
+    replies = many(guest, commands)
+    # The estimate goes by how fast the machine is just then.
+    ((status, _),) = {
+        (status, re.sub(r"\s*[\d.]+ (s|min|h)\b", "", text)) for status, text in replies
+    }
+    output = replies[0][1]
     assert status == 0
     assert f"{FIRST}/1: QEMU NVMe Ctrl, serial NGPOLL0, 8 MiB" in output
-    assert "About 3.9 h in all" in output
+    assert re.search(r"About [34]\.\d h in all", output)
     assert state(guest) == before
 
 

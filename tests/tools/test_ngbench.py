@@ -8,7 +8,8 @@ import subprocess
 
 import pytest
 
-from ngvm.boot import BUILD
+from ngvm.boot import BUILD, PROJECT
+from rig import VERSION
 
 SIZE = 1 << 20
 NGBENCH = [BUILD / "bin/ngbench", "-S1", "-O0"]
@@ -67,7 +68,7 @@ def test_ctrl_c_ends_the_run_with_its_results(drive, tmp_path):
         ("--rwmixread 70", "needs a mix"),
         ("--rw rw --rwmixread 101 --destroy-data", "from 0 to 100"),
         ("--rw read -R1", "contradicts"),
-        ("-b1000", "must be multiples"),
+        ("-b1000", "-b must be a multiple"),
         ("-b2m", "does not fit"),
         ("-b4x", "a size such as 4096, 4k or 4KiB"),
         ("-b-512", "a size such as"),
@@ -191,3 +192,19 @@ def test_verify_is_not_fooled_by_an_earlier_run_with_the_same_seed(drive):
             file.write(first_write)
         assert process.returncode == 1
         assert re.search("is from an older write|is damaged", process.stderr.read())
+
+
+def test_fios_names_and_shares_of_the_drive_are_taken(drive):
+    options = "--rw write --destroy-data --verify --bs=8k --iodepth=1 --runtime=60 --ios 32"
+    assert report(drive, f"{options} --offset 50% --size=25%")["ngbench"]["io_bytes"] == 8192
+    quarters = [any(drive.read_bytes()[n * SIZE // 4 : (n + 1) * SIZE // 4]) for n in range(4)]
+    assert quarters == [False, False, True, False]
+    assert "--bs: " in ngbench(drive, "--bs=4q").stderr
+    assert "Lower them" in ngbench(drive, "--offset 60% --size 50%").stderr
+
+
+def test_every_tool_tells_the_version_of_the_packages(built):
+    tools = [BUILD / "bin/ngbench", BUILD / "bin/ngpoll"]
+    for command in ([tools[0]], [tools[1]], [tools[1], "one-core-peak"]):
+        assert subprocess.check_output([*command, "--version"], text=True).split()[1] == VERSION
+    assert (PROJECT / "debian/changelog").read_text().startswith(f"ngpoll ({VERSION})")

@@ -88,12 +88,25 @@ def test_a_plan_saved_another_way_is_the_same_plan(tmp_path, changes):
         ("read_percent = 70", "needs a mix"),
         ("case = 3", r"\[\[case\]\]"),
         ("depth = [1,", "is not TOML"),
+        ("", "sets nothing"),
+        ("# to do\n", "sets nothing"),
+        ('size = "101%"', "from 1 to 100%"),
         (PLAN.encode("utf-16"), "Save it as UTF-8"),
     ],
 )
 def test_a_bad_plan_is_refused_with_its_cause(tmp_path, content, words):
     with pytest.raises(Refusal, match=words):
         read(tmp_path, content)
+
+
+def test_a_plan_keeps_to_a_part_of_the_drives_or_says_why_not(tmp_path):
+    read(tmp_path, 'offset = "25%"\nsize = ["1g", "50%", "1t"]\n')
+    result = designed([f"{tmp_path}/mine.toml"], ["vfio", "spdk-perf"])
+    parts = [(p.contender, p.workload.offset, p.workload.size) for p in result.points]
+    assert parts == [("vfio", 1 << 38, 1 << 30), ("vfio", 1 << 38, 1 << 39)]
+    assert "cannot keep to a part" in result.skipped[0]
+    assert "past the end of a drive" in result.skipped[1]
+    assert result.plans[0].source.startswith("offset")
 
 
 def test_a_plan_with_too_many_workloads_is_refused_before_it_is_spread(tmp_path):

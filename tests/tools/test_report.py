@@ -8,6 +8,7 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 from markdown_it import MarkdownIt
@@ -51,14 +52,14 @@ def in_chromium(page, tmp_path):
     return Page(subprocess.run(command, capture_output=True, text=True, timeout=120).stdout)
 
 
-def test_the_table_has_the_conclusion_the_mean_the_spread_and_the_runs(file):
+def test_the_table_has_the_conclusion_the_mean_the_spread_and_the_repeats(file):
     output = ngpoll("report", file).stdout
     conclusion = (
-        "ngpoll, batch ring: 2,000,000 IOPS; 2.00 times that of In-tree, io_uring_cmd; "
-        "0.50 times that of VFIO poller."
+        "ngpoll, batch ring: 2,000,000 IOPS. That is 2.00 times that of In-tree, io_uring_cmd "
+        "(1.83 to 2.18). That is 0.50 times that of VFIO poller (0.46 to 0.55)."
     )
     assert conclusion in output
-    assert re.search(r"batch ring +2,000,000 +±1.0% +977 +1,000 +3 4 5", output)
+    assert re.search(r"batch ring +2,000,000 +±1.0% +3 +977 +1,000", output)
 
 
 def test_the_page_of_all_plans_needs_nothing_else_and_starts_with_the_conclusions(tmp_path):
@@ -69,7 +70,7 @@ def test_the_page_of_all_plans_needs_nothing_else_and_starts_with_the_conclusion
     images = [attributes for tag, attributes in shown.tags if tag == "img"]
     assert all(image["src"].startswith("data:image/svg+xml") for image in images)
     assert all("(emulated)" in image["alt"] for image in images)
-    for title in ("IOPS", "CPU time", "Latency against IOPS", "The parts", "Latency over time"):
+    for title in ("IOPS", "CPU time", "Latency against IOPS", "The parts", "Histogram of"):
         assert any(image["alt"].startswith(title) for image in images)
     assert all(attributes.get("href", "#")[0] == "#" for _, attributes in shown.tags)
     assert shown.text.index("times that of") < shown.text.index("Whiskers")
@@ -185,13 +186,18 @@ def test_a_result_saved_another_way_gives_the_same_report(file):
     ("spoil", "words"),
     [
         (lambda text: text[: len(text) // 2], "is cut off"),
-        (lambda text: "", "is cut off"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "from a newer ngpoll"),
+        (lambda text: "", "is empty"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "from a newer ngpoll"),
         (lambda text: text.replace('"runs"', '"Runs"'), "`Runs`"),
-        (lambda text: text.replace('"cpus"', '"CPUs"'), "unknown field `CPUs`"),
+        (
+            lambda text: text.replace('"cpus"', '"CPUs"'),
+            "has a key that ngpoll does not write: `CPUs`",
+        ),
         (lambda text: text.replace('"point": 2', '"point": 9'), "refers to something"),
         (lambda text: text.replace('"depth": 128', '"depth": -1'), "workload.depth"),
         (lambda text: json.dumps({"jobs": []}), "is not an ngpoll-result file"),
+        (lambda text: "<!DOCTYPE html>", "is a web page"),
+        (lambda text: "host,result\n", "is not JSON"),
     ],
 )
 def test_a_spoilt_result_is_named_as_what_it_is(file, spoil, words):
@@ -222,14 +228,16 @@ def test_ten_times_the_results_take_ten_times_the_work(tmp_path):
     assert 7 < calls(files) / calls(files[:3]) < 11
 
 
-def test_a_file_of_format_version_1_opens_whole(tmp_path):
-    stored = Path(__file__).parents[1] / "stored/result-1.json"
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_of_each_format_version_opens_whole(version):
+    stored = Path(__file__).parents[1] / f"stored/result-{version}.json"
     output = ngpoll("report", stored, "--csv", "-").stdout
     points = list(csv.DictReader(output.splitlines()))
     runs = json.loads(stored.read_text())["runs"]
-    assert sorted(float(row["iops"]) for row in points) == sorted(
-        r["figures"]["iops"] for r in runs
-    )
+    assert sum(len(row["runs"].split()) for row in points) == len(runs)
+    for row in points:
+        repeats = [runs[int(number)]["figures"]["iops"] for number in row["runs"].split()]
+        assert float(row["iops"]) == fmean(repeats)
 
 
 def test_a_baseline_ignores_labels_and_counts_the_points_that_it_could_not_compare(file, tmp_path):
@@ -247,3 +255,62 @@ def test_processes_that_ran_apart_are_flagged(tmp_path, overlap, flags):
     result.system["virtual"] = "no"
     result.runs[1].figures.overlap = overlap
     assert [row["flags"] for row in rows(result, tmp_path)] == [flags]
+
+
+def test_a_run_without_a_cpu_figure_is_flagged(tmp_path):
+    result = measured(contenders=["vfio"])
+    result.system["virtual"] = "no"
+    result.runs[1].figures.cpu = None
+    assert [row["flags"] for row in rows(result, tmp_path)] == ["short"]
+
+
+def test_the_parts_of_a_latency_add_up_to_it_or_are_left_out(tmp_path):
+    result = measured(["latency"], ["vfio"])
+    result.runs[0].figures.submission_ns = 1e6
+    spoilt, sound = rows(result, tmp_path)
+    assert (spoilt["submission_ns"], spoilt["completion_ns"]) == ("", "")
+    assert "parts" in spoilt["flags"]
+    parts = float(sound["submission_ns"]) + float(sound["completion_ns"])
+    assert parts == pytest.approx(float(sound["latency_ns"]))
+
+
+def published():
+    result = measured(contenders=THREE)
+    result.host, result.drives[0].serial = "db-7.example.org", "S3X9NX0K"
+    result.command = ["ngpoll", "compare", "--plan", "my plan.toml", "s3x9nx0k"]
+    result.command.append("/dev/disk/by-id/nvme-eui.0025388b")
+    result.system["command_line"] = "root=/dev/mapper/db--7--vg-root"
+    result.software = {"fio": "fio-3.39"}
+    result.tuning = {"ngpoll": {"ngpoll parameters": "poll_queues=7"}}
+    result.plans[0].source = 'title = "On db-7"'
+    result.runs[0].commands = [["ngbench", "-d128", "/dev/disk/by-id/nvme-Model_S3X9NX0K"]]
+    result.runs.append(Run(point=0, repeat=3, outcome="failed", cause="serial 'S3X9NX0K' left"))
+    return result
+
+
+@pytest.mark.parametrize("form", ["--html", "--markdown"])
+def test_a_report_is_enough_to_repeat_the_run(tmp_path, form):
+    output = ngpoll("report", save(published(), tmp_path / "r.json"), form, "-").stdout
+    text = Page(MarkdownIt().enable("table").render(output) if "mark" in form else output).text
+    wanted = ["compare --plan 'my plan.toml'", "fio-3.39", "poll_queues=7", "ngbench -d128"]
+    assert [each for each in [*wanted, 'title = "On db-7"'] if each not in text] == []
+
+
+@pytest.mark.parametrize("options", ["", "--html -", "--markdown -", "--csv -"])
+def test_an_anonymous_report_has_no_host_name_and_no_serial_number(tmp_path, options):
+    path = save(published(), tmp_path / "r.json")
+    names = re.compile(r"db-+7|example|s3x9|0025388b", re.I)
+    named, hidden = (
+        re.sub(r"base64,\S+|[0-9a-f-]{36}", "", ngpoll("report", path, *more).stdout)
+        for more in (options.split(), [*options.split(), "--anonymous"])
+    )
+    assert names.search(named)
+    assert "host1" in hidden
+    assert not names.search(hidden)
+
+
+def test_a_change_within_the_noise_is_unclear_and_not_the_same(file, tmp_path):
+    new = measured(contenders=THREE)
+    new.runs[0].figures.iops /= 2
+    result = ngpoll("report", "--baseline", file, save(new, tmp_path / "new.json"))
+    assert (result.exit_code, result.stdout.count(" unclear ")) == (0, 1)

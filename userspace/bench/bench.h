@@ -16,6 +16,12 @@
 #define NSEC_PER_MSEC	1000000ULL
 #define WINDOW_MS	15
 
+/* Bytes, or a share of each drive. */
+struct extent {
+	uint64_t value;
+	bool in_percent;
+};
+
 struct options {
 	enum ngpoll_engine engine;
 	unsigned int depth, submit_batch, complete_batch, threads;
@@ -24,7 +30,7 @@ struct options {
 	uint64_t ramp_ms;
 	uint64_t run_ms;		/* 0: until interrupted */
 	uint64_t ios;			/* for each thread; 0: no limit */
-	uint64_t offset, size;		/* size 0: to the end */
+	struct extent offset, size;	/* size 0: to the end */
 	uint64_t seed;
 	uint32_t nonce;
 	bool seed_given;

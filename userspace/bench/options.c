@@ -23,6 +23,7 @@ static const char usage[] =
 "  -X 0|1     registered ring (1)             -O 0|1   O_DIRECT on block nodes (1)\n"
 "  -t 0|1     latency percentiles (0)         -P 0|1   run on the drive's NUMA node (0)\n"
 "  -T HZ      accepted; latencies are always in units of time\n"
+"  --iodepth N, --bs SIZE, --runtime TIME    fio's names for -d, -b and -r\n"
 "  -u 1, -u 0, -a 1, -S 1, -N 1    --engine uring_cmd, uring, libaio, psync, nop\n"
 "\n"
 "  --engine NAME      batch, uring_cmd, uring, libaio, psync, vfio or nop (by the drive)\n"
@@ -36,8 +37,8 @@ static const char usage[] =
 "  --ramp TIME        run for so long first, without counting (0)\n"
 "  --latency-detail   at depth 1: -t1, the time to submit, and 15 ms means in the JSON\n"
 "  --ios N            stop each thread after N I/Os\n"
-"  --offset SIZE      where on each drive to start (0)\n"
-"  --size SIZE        how much of each drive to use (all)\n"
+"  --offset SIZE      where on each drive to start, also in percent (0)\n"
+"  --size SIZE        how much of each drive to use, also in percent (all)\n"
 "  --past-end         let --size run off the drive, to see how that fails\n"
 "  --sqpoll           submit through a kernel thread\n"
 "  --no-defer-taskrun create rings without DEFER_TASKRUN\n"
@@ -45,6 +46,7 @@ static const char usage[] =
 "  --pool             allocate the buffers as a program would, and register them in a pool\n"
 "  --json FILE        write the results in fio's shape; - is standard output\n"
 "  --describe         print each drive's facts as key=value lines, and exit\n"
+"  --version          print the version, and exit\n"
 "\n"
 "The exit status is 1 after a failed I/O or a mismatch, and 2 for a refused set-up.\n";
 
@@ -52,7 +54,7 @@ enum {
 	OPT_ENGINE = UCHAR_MAX + 1, OPT_RW, OPT_RWMIXREAD, OPT_DESTROY_DATA, OPT_VERIFY, OPT_SEED,
 	OPT_IOS, OPT_OFFSET, OPT_SIZE, OPT_PAST_END, OPT_SQPOLL, OPT_NO_DEFER_TASKRUN,
 	OPT_HUGE_PAGES, OPT_JSON, OPT_DESCRIBE, OPT_DEDICATED, OPT_RAMP, OPT_LATENCY_DETAIL,
-	OPT_POOL,
+	OPT_POOL, OPT_VERSION,
 };
 
 static const struct option long_options[] = {
@@ -75,6 +77,10 @@ static const struct option long_options[] = {
 	{ "pool", no_argument, NULL, OPT_POOL },
 	{ "json", required_argument, NULL, OPT_JSON },
 	{ "describe", no_argument, NULL, OPT_DESCRIBE },
+	{ "iodepth", required_argument, NULL, 'd' },
+	{ "bs", required_argument, NULL, 'b' },
+	{ "runtime", required_argument, NULL, 'r' },
+	{ "version", no_argument, NULL, OPT_VERSION },
 	{ "help", no_argument, NULL, 'h' },
 	{}
 };
@@ -102,6 +108,13 @@ static bool flag(const char *name)
 	return number(name, NGPOLL_VALUE_SWITCH, 0, 1);
 }
 
+static struct extent extent(const char *name, uint64_t min)
+{
+	if (strchr(optarg, '%'))
+		return (struct extent) { number(name, NGPOLL_VALUE_PERCENT, min, 100), true };
+	return (struct extent) { number(name, NGPOLL_VALUE_SIZE, min, INT64_MAX), false };
+}
+
 static void choose_engine(struct options *o, int engine)
 {
 	if (engine < 0)
@@ -119,10 +132,13 @@ static void engine_flag(struct options *o, const char *name, enum ngpoll_engine 
 		choose_engine(o, engine);
 }
 
-static void short_option(struct options *o, struct undecided *later, int letter)
+static void short_option(struct options *o, struct undecided *later, int letter,
+			 const char *long_name)
 {
-	const char name[] = { '-', letter, '\0' };
+	char name[32] = { '-', letter };
 
+	if (long_name)
+		snprintf(name, sizeof(name), "--%s", long_name);
 	switch (letter) {
 	case 'd':
 		o->depth = number(name, NGPOLL_VALUE_COUNT, 1, NGPOLL_MAX_DEPTH);
@@ -229,10 +245,10 @@ static void long_option(struct options *o, struct undecided *later, int id, cons
 		o->ios = number("--ios", NGPOLL_VALUE_COUNT, 1, INT64_MAX);
 		break;
 	case OPT_OFFSET:
-		o->offset = number("--offset", NGPOLL_VALUE_SIZE, 0, INT64_MAX);
+		o->offset = extent("--offset", 0);
 		break;
 	case OPT_SIZE:
-		o->size = number("--size", NGPOLL_VALUE_SIZE, 1, INT64_MAX);
+		o->size = extent("--size", 1);
 		break;
 	case OPT_PAST_END:
 		o->past_end = true;
@@ -256,6 +272,9 @@ static void long_option(struct options *o, struct undecided *later, int id, cons
 	case OPT_DESCRIBE:
 		o->describe = true;
 		break;
+	case OPT_VERSION:
+		printf("ngbench %s\n", ngpoll_version());
+		exit(EXIT_SUCCESS);
 	}
 }
 
@@ -290,7 +309,7 @@ void parse_options(struct options *o, int argc, char **argv)
 {
 	struct undecided later = { .read_percent = -1, .random = -1 };
 	static const char * const no_drive[] = { "" };
-	int id;
+	int id, index = -1;
 
 	*o = (struct options) {
 		.depth = 128, .submit_batch = 32, .complete_batch = 32, .threads = 1,
@@ -299,11 +318,12 @@ void parse_options(struct options *o, int argc, char **argv)
 		.seed = arc4random(), .nonce = arc4random(),
 	};
 	while ((id = getopt_long(argc, argv, "d:s:c:b:n:r:T:p:B:F:X:O:t:P:R:u:a:S:N:h",
-				 long_options, NULL)) != -1) {
+				 long_options, &index)) != -1) {
 		if (id > UCHAR_MAX)
 			long_option(o, &later, id, argv[optind - 1]);
 		else
-			short_option(o, &later, id);
+			short_option(o, &later, id, index < 0 ? NULL : long_options[index].name);
+		index = -1;
 	}
 	decide_workload(o, &later);
 	if (later.no_passthrough && !o->engine)
@@ -323,6 +343,6 @@ void parse_options(struct options *o, int argc, char **argv)
 	if (o->latency_detail && (o->depth != 1 || !o->random || o->verify ||
 				  o->read_percent % 100 || o->nr_drives > o->threads))
 		refuse("--latency-detail needs -d1, random reads or random writes, no --verify and a thread for each drive.");
-	if (o->past_end && (!o->size || writes(o)))
+	if (o->past_end && (!o->size.value || writes(o)))
 		refuse("--past-end is for reads, and needs --size.");
 }

@@ -107,25 +107,35 @@ static void settle_polling(struct bench *bench)
 	}
 }
 
+/* A share of a drive is rounded down to whole I/Os. */
+static uint64_t bytes_of(const struct options *o, struct extent given, uint64_t capacity)
+{
+	if (!given.in_percent)
+		return given.value;
+	return capacity / o->io_bytes * given.value / 100 * o->io_bytes;
+}
+
 static struct region whole_region(const struct options *o, const struct ngpoll_info *info)
 {
 	uint64_t capacity = info->blocks * info->block_size;
-	uint64_t size = o->size ?: capacity - MIN(o->offset, capacity);
+	uint64_t offset = bytes_of(o, o->offset, capacity);
+	uint64_t size = o->size.value ? bytes_of(o, o->size, capacity) :
+					capacity - MIN(offset, capacity);
 
 	if (!info->block_size)
 		refuse("%s has command set %u, which has no blocks. Name another namespace.",
 		       info->path, info->command_set);
-	if (o->io_bytes % info->block_size || o->offset % info->block_size)
-		refuse("%s has blocks of %s, so -b and --offset must be multiples of that.",
-		       info->path, SIZE(info->block_size));
-	if (!o->past_end && o->offset + size > capacity)
+	if (o->io_bytes % info->block_size || offset % info->block_size)
+		refuse("%s has blocks of %s, so %s must be a multiple of that.", info->path,
+		       SIZE(info->block_size), o->io_bytes % info->block_size ? "-b" : "--offset");
+	if (!o->past_end && (offset + size > capacity || offset == capacity))
 		refuse("--offset and --size reach %s, but %s holds %s. Lower them.",
-		       SIZE(o->offset + size), info->path, SIZE(capacity));
+		       SIZE(offset + MAX(size, o->io_bytes)), info->path, SIZE(capacity));
 	if (size < o->io_bytes)
-		refuse("an I/O of %s does not fit in the %s to be used on %s. Lower -b.",
+		refuse("an I/O of %s does not fit in the %s to be used on %s. Lower -b, or use more of the drive.",
 		       SIZE(o->io_bytes), SIZE(size), info->path);
 	return (struct region) {
-		.first_lba = o->offset / info->block_size,
+		.first_lba = offset / info->block_size,
 		.units = size / o->io_bytes,
 		.blocks_per_unit = o->io_bytes / info->block_size,
 		.info = info,
@@ -171,6 +181,20 @@ static void plan_worker(struct bench *bench, unsigned int index)
 	}
 }
 
+/* Each thread leases a queue for each of its namespaces, from that namespace's controller. */
+static void check_leases(const struct bench *bench, const struct ngpoll_ns *ns)
+{
+	const struct worker *w;
+	struct ngpoll_error error;
+	unsigned int i, needed = 0;
+
+	for (w = bench->workers; w < bench->workers + bench->options.threads; w++)
+		for (i = 0; i < w->nr_regions; i++)
+			needed += !strcmp(w->regions[i].info->address, ngpoll_info(ns)->address);
+	if (ngpoll_check_leases(ns, needed, &error))
+		refuse("%s", error.text);
+}
+
 void plan_run(struct bench *bench)
 {
 	struct options *o = &bench->options;
@@ -189,4 +213,6 @@ void plan_run(struct bench *bench)
 	bench->workers = must_alloc(o->threads, sizeof(*bench->workers));
 	for (i = 0; i < o->threads; i++)
 		plan_worker(bench, i);
+	for (i = 0; i < o->nr_drives && o->dedicated; i++)
+		check_leases(bench, bench->namespaces[i]);
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Sending any NVMe command, and the calls that wait for one I/O. */
+#include <linux/nvme_ioctl.h>
 #include <nvme/types.h>
+#include <sys/ioctl.h>
 
 #include "engine.h"
 
@@ -150,6 +152,47 @@ int ngpoll_flush(struct ngpoll_queue *q)
 					   ngpoll_status_text(status, text, sizeof(text)));
 	}
 	return 0;
+}
+
+static int execute_on_new_queue(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd,
+				const char *what, struct ngpoll_error *error)
+{
+	struct ngpoll_queue_options options = {
+		.size = sizeof(options),
+		.depth = 1,
+		.max_io_bytes = MAX(cmd->data_bytes, 1),
+		.buffer_bytes = MAX(cmd->data_bytes, 1),
+	};
+	struct ngpoll_cmd own = *cmd;
+	struct ngpoll_queue *q;
+	int status = ngpoll_queue_create(&ns, 1, &options, &q, error);
+
+	if (status)
+		return status;
+	if (cmd->data_bytes)
+		own.data = memcpy(q->buffer, cmd->data, cmd->data_bytes);
+	status = ngpoll_prepare_cmd(q, 0, &own, 0) ?: await(q, 0, what, NULL);
+	if (status)
+		ngpoll_fail(error, EIO, "%s", q->error.text);
+	else if (cmd->data_bytes && only_reads(cmd->opcode))
+		memcpy(cmd->data, own.data, cmd->data_bytes);
+	ngpoll_queue_destroy(q);
+	return status;
+}
+
+int ngpoll_execute_aside(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, const char *what,
+			 struct ngpoll_error *error)
+{
+	struct nvme_passthru_cmd64 call = PASSTHRU_FIELDS(cmd, ns->info.nsid);
+	int status = check_cmd(ns, cmd, changes_nothing(ns, cmd->opcode), error);
+
+	if (status)
+		return status;
+	/* Neither has a node for the ioctl. */
+	if (ns->vfio || ns->confined)
+		return execute_on_new_queue(ns, cmd, what, error);
+	status = ioctl(ns->fd, NVME_IOCTL_IO64_CMD, &call);
+	return describe(error, ns, what, status < 0 ? -errno : status);
 }
 
 int ngpoll_admin(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, uint64_t *result,

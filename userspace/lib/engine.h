@@ -6,6 +6,7 @@
 #include "error.h"
 #include "locate.h"
 #include "pool.h"
+#include "private.h"
 
 #define MAX_BLOCKS_PER_COMMAND	65536
 #define CDW12_FUA		(1U << 30)
@@ -23,6 +24,7 @@ struct vfio_ctrl;
 
 struct ngpoll_ns {
 	struct ngpoll_info info;
+	struct ngpoll_format format;
 	const struct engine *engine;
 	unsigned int flags;
 	unsigned int key;
@@ -158,6 +160,8 @@ int ngpoll_open_partition(struct ngpoll_ns *ns, struct ngpoll_error *error);
 /* engines/common.c */
 int ngpoll_flush_block(struct ngpoll_queue *q, unsigned int target);
 int ngpoll_admin_by_ioctl(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, uint64_t *result);
+
+/* leases.c */
 int ngpoll_fail_lease(struct ngpoll_queue *q, const struct ngpoll_ns *ns, int code);
 
 /* identify.c. @command_set is negative if only the drive can tell. */

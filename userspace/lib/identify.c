@@ -65,14 +65,22 @@ static int read_capabilities(struct ngpoll_ns *ns, struct ngpoll_error *error)
 	return ret;
 }
 
-static unsigned int protection_size(struct ngpoll_ns *ns, unsigned int format)
+static void read_protection(struct ngpoll_ns *ns, unsigned int index)
 {
 	struct nvme_nvm_id_ns id __aligned(8) = {};
+	uint32_t extension = 0;
 
 	/* A drive without this page has only the short kind. */
-	if (ngpoll_identify(ns, NVME_IDENTIFY_CNS_CSI_NS, NGPOLL_SET_NVM, ns->info.nsid, &id))
-		return SHORT_PI_SIZE;
-	return le32toh(id.elbaf[format]) & NVME_NVM_ELBAF_PIF_MASK ? LONG_PI_SIZE : SHORT_PI_SIZE;
+	if (!ngpoll_identify(ns, NVME_IDENTIFY_CNS_CSI_NS, NGPOLL_SET_NVM, ns->info.nsid, &id))
+		extension = le32toh(id.elbaf[index]);
+	ns->format.protection_size = extension & NVME_NVM_ELBAF_PIF_MASK ? LONG_PI_SIZE :
+									   SHORT_PI_SIZE;
+	ns->format.has_storage_tag = extension & NVME_NVM_ELBAF_STS_MASK;
+}
+
+const struct ngpoll_format *ngpoll_format_of(const struct ngpoll_ns *ns)
+{
+	return &ns->format;
 }
 
 static int read_zones(struct ngpoll_ns *ns, unsigned int format, struct ngpoll_error *error)
@@ -112,12 +120,18 @@ static int read_blocks(struct ngpoll_ns *ns, struct ngpoll_error *error)
 				   info->path, info->nsid);
 	info->block_size = 1U << format->ds;
 	info->blocks = le64toh(id.nsze);
-	info->metadata_size = le16toh(format->ms);
 	info->protection_type = format->ms ? id.dps & NVME_NS_DPS_PI_MASK : 0;
+	ns->format = (struct ngpoll_format) {
+		.metadata_size = le16toh(format->ms),
+		.extended = id.flbas & NVME_NS_FLBAS_META_EXT,
+		.protection_first = id.dps & NVME_NS_DPS_PI_FIRST,
+	};
+	if (info->protection_type)
+		read_protection(ns, index);
 	/* The drive adds and strips metadata that is nothing but protection information. */
-	if (info->protection_type && info->metadata_size == protection_size(ns, index))
-		info->metadata_size = 0;
-	info->metadata_extended = info->metadata_size && id.flbas & NVME_NS_FLBAS_META_EXT;
+	if (ns->format.metadata_size != ns->format.protection_size)
+		info->metadata_size = ns->format.metadata_size;
+	info->metadata_extended = info->metadata_size && ns->format.extended;
 	return info->command_set == NGPOLL_SET_ZONED ? read_zones(ns, index, error) : 0;
 }
 

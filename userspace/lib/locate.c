@@ -311,10 +311,13 @@ int ngpoll_find_drive(const char *drive, char address[NAME_MAX + 1], uint32_t *n
 		return ngpoll_fail(error, ENOTUNIQ,
 				   "%s could be any of %u controllers. Give the PCI address of one; \"ngpoll list\" shows them.",
 				   drive, where.paths);
-	/* A partition has no generic node, and a namespace without blocks has no disk. */
-	if (nsid && !*where.disk_dir != !*where.generic_dir)
+	if (*where.partition_dir)
 		return ngpoll_fail(error, ENOTBLK,
-				   "%s is a partition, or a namespace without blocks. Name a whole disk.",
+				   "%s is a partition, and this command works on a whole drive. If you mean all of it, name %s.",
+				   drive, basename(where.pci_dir));
+	if (nsid && *where.generic_dir && !*where.disk_dir)
+		return ngpoll_fail(error, ENOTBLK,
+				   "%s is a namespace without blocks. Name one that is a disk.",
 				   drive);
 	if (nsid)
 		*nsid = where.nsid;

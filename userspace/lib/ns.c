@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "../../module/base/version.h"
 #include "engine.h"
 #include "sysfs.h"
 
@@ -16,6 +17,11 @@ static const struct engine * const engines[] = {
 	[NGPOLL_ENGINE_NOP] = &ngpoll_nop_engine,
 	[NGPOLL_ENGINE_BATCH] = &ngpoll_batch_engine,
 };
+
+const char *ngpoll_version(void)
+{
+	return NGPOLL_VERSION;
+}
 
 const char *ngpoll_engine_name(enum ngpoll_engine engine)
 {

@@ -71,8 +71,8 @@ static const char *why_no_polling(const struct ngpoll_location *where)
 			return NULL;
 		if (ngpoll_sysfs_number(where->ctrl_dir, "queue_count", 0) <= 2 &&
 		    ngpoll_sysfs_number(NGPOLL_PARAMETERS, "poll_queues", 0))
-			return "the drive's only I/O queue is the one for interrupts.";
-		return "the drive has no polled queue. Load ngpoll with poll_queues=1 or more, or give \"ngpoll bind\" the option --poll-queues 1.";
+			return "the drive has only one I/O queue. Run without polling.";
+		return "the drive has no polled queue. Run \"ngpoll bind --poll-queues 1\" on it.";
 	}
 	if (ngpoll_sysfs_number(where->disk_dir, "queue/io_poll",
 				*where->ctrl_dir && intree_queues))

@@ -13,7 +13,29 @@
 /* Is @ns on the in-tree driver, although ngpoll is loaded? Then @notice says so to the user. */
 bool ngpoll_is_bypassed(const struct ngpoll_ns *ns, struct ngpoll_error *notice);
 
+/* Returns 0, or -EBUSY with a remedy if the drive of @ns has too few queues for @needed leases. */
+int ngpoll_check_leases(const struct ngpoll_ns *ns, unsigned int needed,
+			struct ngpoll_error *error);
+
+/* The metadata as the drive stores it. struct ngpoll_info leaves out what the drive adds itself. */
+struct ngpoll_format {
+	uint16_t metadata_size;
+	uint8_t protection_size;	/* 0, 8 or 16 */
+	bool extended, protection_first, has_storage_tag;
+};
+
+const struct ngpoll_format *ngpoll_format_of(const struct ngpoll_ns *ns);
+
+/*
+ * Run an I/O command, whose data may be anywhere, without a queue of the caller's. It is slow.
+ * Returns as ngpoll_admin() does, and @error calls the command @what.
+ */
+int ngpoll_execute_aside(struct ngpoll_ns *ns, const struct ngpoll_cmd *cmd, const char *what,
+			 struct ngpoll_error *error);
+
 #pragma GCC visibility push(default)
+
+const char *ngpoll_version(void);
 
 enum ngpoll_value_kind {
 	NGPOLL_VALUE_COUNT,
@@ -32,9 +54,9 @@ int ngpoll_parse_value(enum ngpoll_value_kind kind, const char *text, uint64_t m
 
 /*
  * Find the PCI address of the one controller that @drive names, in any of the
- * ways of ngpoll_open() but as a file. Nothing is opened. If @nsid is not NULL,
- * a node must be a controller's or a whole disk's, and @nsid gets the
- * namespace that @drive names, or 0. Returns 0 or a negative errno.
+ * ways of ngpoll_open() but as a file or a partition. Nothing is opened. If @nsid
+ * is not NULL, it gets the namespace that @drive names, which must have blocks,
+ * or 0. Returns 0 or a negative errno.
  */
 int ngpoll_find_drive(const char *drive, char address[NAME_MAX + 1], uint32_t *nsid,
 		      struct ngpoll_error *error);

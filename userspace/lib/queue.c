@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "engine.h"
-#include "private.h"
 
 #define KNOWN_FLAGS		(2 * NGPOLL_QUEUE_DEDICATED - 1)
 

@@ -36,7 +36,7 @@ def _load(driver: str, drive: Drive) -> None:
     if result.returncode:
         remedy = (
             " Install ngpoll-dkms, or build it and run: insmod ngpoll.ko"
-            if driver == "ngpoll"
+            if driver == "ngpoll" and "not found" in result.stderr
             else ""
         )
         raise Refusal(f"the {driver} driver is not loaded ({result.stderr.strip()}).{remedy}")
@@ -107,9 +107,7 @@ def _switch(
     override_file.write_text("\n")
 
 
-def move(
-    drive: Drive, driver: str, afresh: bool = False, counts: Counts | None = None
-) -> None:
+def move(drive: Drive, driver: str, afresh: bool = False, counts: Counts | None = None) -> None:
     """Bind `drive` to `driver`. If that turns it down, it goes back to the driver it had."""
     afresh = afresh or bool(queue_counts.not_granted(drive, counts or {}))
     if drive.driver == driver and drive.fact("state") != "dead" and not afresh:

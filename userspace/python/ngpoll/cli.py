@@ -49,6 +49,7 @@ class Commands(click.Group):
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@options.version
 def main() -> None:
     """Move NVMe drives between the in-tree driver, ngpoll and vfio-pci, and watch and compare them.
 

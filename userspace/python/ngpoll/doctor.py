@@ -94,6 +94,14 @@ def _module() -> Iterator[Finding]:
         "Sign it with a key that mokutil has enrolled; the manual's install page has the steps.",
         serious=True,
     )
+    if enforced and not loaded and (signer := _module_info("signer").strip()):
+        yield _judge(
+            "Signing key",
+            f"the module is signed by {signer!r}, and not loaded",
+            False,
+            "The kernel refuses the module unless that key is enrolled.",
+            'Check that "mokutil --list-enrolled" has it; install.md has the steps.',
+        )
 
 
 def _limits() -> Iterator[Finding]:
@@ -164,7 +172,8 @@ def _iommu(drive: Drive) -> Iterator[Finding]:
             "To compare without that cost, boot with",
         )
     )
-    options = "intel_iommu=on iommu=pt."
+    is_arm = os.uname().machine == "aarch64"
+    options = "iommu.passthrough=1." if is_arm else "intel_iommu=on iommu=pt."
     yield _judge("IOMMU", mode, mode == "passthrough", effect, f"{remedy} {options}")
     if drive.iommu_group:
         others = [

@@ -138,11 +138,11 @@ def _find(text: str, nsid: object) -> Drive:
 
 
 def find_drive(text: str) -> Drive:
-    """Take a PCI address, a node or its name, a link to a node, or a serial number."""
+    """Take a PCI address, a node or its name, a link to a node or a serial number. No partition."""
     return _find(text, None)
 
 
 def find_namespace(text: str) -> tuple[Drive, int | None]:
-    """Likewise, but no partition. The ID is None unless the text names a namespace."""
+    """Likewise. The ID is None unless the text names a namespace."""
     nsid = c_uint32()
     return _find(text, byref(nsid)), nsid.value or None

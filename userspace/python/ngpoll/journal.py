@@ -6,6 +6,7 @@ is right whether the change was made or not, and however often the undoing is in
 """
 
 import fcntl
+import re
 import struct
 import subprocess
 from collections.abc import Callable, Iterator
@@ -54,6 +55,8 @@ class Record(Struct, kw_only=True):
     settings: dict[str, str] = {}
     drives: dict[str, DriveState] = {}
     modules: list[str] = []
+    helpers: list[str] = []
+    """The modules that came in with those."""
 
 
 def _put(path: Path, value: str) -> None:
@@ -122,14 +125,30 @@ def _restore_drive(drive: Drive, state: DriveState) -> None:
                 fcntl.ioctl(node, BLKROSET, struct.pack("i", 1))
 
 
-def _unload(module: str) -> None:
-    def is_gone() -> bool:
-        if Path("/sys/module", module.replace("-", "_")).exists():
-            subprocess.run(["rmmod", module], capture_output=True, close_fds=False)
-        return not Path("/sys/module", module.replace("-", "_")).exists()
+def _is_loaded(module: str) -> bool:
+    return Path("/sys/module", module.replace("-", "_")).exists()
 
-    if not await_condition(is_gone, RELEASE_SECONDS):
-        raise Refusal(f"the {module} module is in use. Close what uses its drives.")
+
+def _try_to_unload(module: str) -> str:
+    """Returns why the module is still there, or nothing."""
+    if not _is_loaded(module):
+        return ""
+    run = subprocess.run(["rmmod", module], capture_output=True, text=True, close_fds=False)
+    return run.stderr.strip() if _is_loaded(module) else ""
+
+
+def _unload(module: str) -> None:
+    await_condition(lambda: not _try_to_unload(module), RELEASE_SECONDS)
+    if cause := _try_to_unload(module):
+        remedy = " Close what uses its drives." * ("in use" in cause)
+        raise Refusal(f"the {module} module could not be unloaded ({cause}).{remedy}")
+
+
+def _missing_helpers(module: str) -> list[str]:
+    """What modprobe would load with `module`, in its order."""
+    steps = subprocess.run(["modprobe", "--show-depends", module], capture_output=True, text=True)
+    names = dict.fromkeys(re.findall(r"^insmod \S*/([^/.]+)\.ko", steps.stdout, re.M))
+    return [name for name in names if name != module and not _is_loaded(name)]
 
 
 def _undo(record: Record) -> None:
@@ -148,6 +167,9 @@ def _undo(record: Record) -> None:
     # Unloading would take a drive away that could not be moved because it is in use.
     for module in [] if problems else reversed(record.modules):
         attempt(module, partial(_unload, module))
+    # One that something else has begun to use stays.
+    for module in [] if problems else reversed(record.helpers):
+        _try_to_unload(module)
     if problems:
         raise Refusal(
             f"not everything could be put back. {' '.join(problems)} Then run: ngpoll restore"
@@ -186,8 +208,9 @@ class Journal:
             path.write_text(str(value))
 
     def load_module(self, name: str, command: list[str]) -> None:
-        if Path("/sys/module", name.replace("-", "_")).exists():
+        if _is_loaded(name):
             return
+        self._record.helpers += _missing_helpers(name) if command[0] == "modprobe" else []
         self._record.modules.append(name)
         self._save()
         result = subprocess.run(command, capture_output=True, text=True, close_fds=False)

@@ -19,6 +19,7 @@ from . import Refusal, journal, system
 from .compare.processes import DIES_WITH_US, pinned
 from .compare.tuning import queue_settings
 from .drives import Drive, complete_drive
+from .options import version
 from .programs import Programs
 from .sysfs import attribute, setting
 from .topology import CPUS, usable_cores
@@ -145,8 +146,9 @@ def _run(command: list[str]) -> int:
 @click.command("one-core-peak")
 @click.argument("names", metavar="DEV...", nargs=-1, shell_complete=complete_drive)
 @click.option("-l", "latency", is_flag=True, help="Add latency percentiles.")
-@click.option("-r", "time", default="10", metavar="SECONDS", help="Run time (10); 0 is no limit.")
+@click.option("-r", "time", default="10", metavar="TIME", help="Run time (10 s); 0 is no limit.")
 @click.option("-e", "engine", metavar="ENGINE", help="ngbench's engine; by default, the drive's.")
+@version
 def one_core_peak(names: tuple[str, ...], latency: bool, time: str, engine: str | None) -> None:
     """Measure the read IOPS of one core and its SMT sibling.
 

@@ -8,12 +8,15 @@ from msgspec import Meta, Struct
 
 from . import Refusal, storage
 
-FORMAT, VERSION = "ngpoll-result", 1
+FORMAT, VERSION = "ngpoll-result", 2
 # More than this, just before a run, is flagged.
 BUSY_CPUS = 0.2
+# A point is noisy if its repeats' standard deviation is more than this share of their mean.
+NOISY = 0.05
 Amount = Annotated[float, Meta(ge=0, le=1e18)]
 Positive = Annotated[int, Meta(ge=1, le=2**40)]
 Index = Annotated[int, Meta(ge=0, le=2**40)]
+Bytes = Annotated[int, Meta(ge=0, le=2**62)]
 Pattern = Literal["read", "write", "rw", "randread", "randwrite", "randrw"]
 Axis = Literal["drives", "cores", "threads", "depth", "batch", "io_size", "read_percent"]
 Chart = Literal["iops", "cpu", "latency", "latency-by-iops", "latency-parts", "latency-histogram"]
@@ -25,7 +28,7 @@ class Strict(Struct, forbid_unknown_fields=True):
 
 
 class Workload(Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
-    """Depth and batch are for each thread and drive."""
+    """Depth and batch are for each thread and drive. A size of 0 reaches to each drive's end."""
 
     rw: Pattern = "randread"
     read_percent: Index = 100
@@ -40,6 +43,8 @@ class Workload(Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
     sqpoll: bool = False
     vectored: bool = False
     latency: Latency = "off"
+    offset: Bytes = 0
+    size: Bytes = 0
 
     @property
     def writes(self) -> bool:
@@ -55,6 +60,7 @@ class Plan(Strict, kw_only=True):
     ramp_ms: Index
     runtime_ms: Positive
     repeats: Positive
+    source: str = ""
 
 
 class Contender(Struct, forbid_unknown_fields=True, frozen=True):
@@ -135,12 +141,16 @@ class Result(Strict, kw_only=True):
     id: str
     started: str
     host: str
+    command: list[str] = []
     system: dict[str, str]
+    software: dict[str, str] = {}
+    tuning: dict[str, dict[str, str]] = {}
     drives: list[DriveFacts]
     plans: list[Plan]
     contenders: list[Contender]
     points: list[Point]
     skipped: list[str] = []
+    extra_ms: Amount = 0
     precondition: bool = False
     preconditioning: list[Preconditioning] = []
     runs: list[Run]
@@ -152,6 +162,8 @@ class Result(Strict, kw_only=True):
 
 def load(path: Path) -> Result:
     result = storage.load(path, Result, FORMAT, VERSION)
+    # Version 2 only added fields, whose defaults are what version 1 meant.
+    result.version = VERSION
     plans = {plan.name for plan in result.plans}
     contenders = {contender.name for contender in result.contenders}
     if not all(

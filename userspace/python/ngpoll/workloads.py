@@ -29,5 +29,7 @@ def workload_text(workload: Workload, without: Collection[str | None] = ()) -> s
         "polled": "interrupts" * (not workload.polled),
         "sqpoll": "SQPOLL" * workload.sqpoll,
         "vectored": "vectored" * workload.vectored,
+        "size": f"within {size_text(workload.size)}" * bool(workload.size),
+        "offset": f"from {size_text(workload.offset)} on" * bool(workload.offset),
     }
     return ", ".join(text for name, text in parts.items() if text and name not in without)

@@ -6,7 +6,7 @@ import shlex
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -18,23 +18,31 @@ from .. import Refusal, journal, results, storage, values
 from ..drives import complete_drive, find_drive
 from ..options import explained
 from ..programs import Programs
+from ..report.anonymous import anonymous
 from ..report.command import write_report
 from ..results import DriveFacts, Result
 from ..system import describe_system
 from . import targets
 from .contenders import CONTENDERS
 from .design import Request, design
+from .pace import Pace
 from .plan_files import BUILT_IN, CASE_KEYS, PLAN_KEYS, PlanFile, read_plan
 from .runner import Runner, step_text
-from .schedule import remaining_steps
+from .schedule import BIND_SECONDS, remaining_steps
 from .tuning import Tuner
+from .versions import versions
 
-QUICK = {"ramp_ms": 250, "runtime_ms": 1000, "repeats": 2}
+QUICK = {"ramp_ms": 250, "runtime_ms": 1000, "repeats": 3}
 SOME_FAILED, INTERRUPTED = 3, 130
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 FILE = click.Path(dir_okay=False, path_type=Path)
 # A resumed run takes these from its file.
-SETTLED_BY_RESUME = "drives plan contender quick precondition ramp runtime repeats io_size output"
+SETTLED_BY_RESUME = (
+    "drives plan contender quick precondition ramp runtime repeats extra_time io_size output"
+)
+TIMES = ("ramp", "runtime", "extra_time")
+# Importing the libraries and drawing the charts, on a usual machine.
+REPORT_SECONDS = {False: 1, True: 4}
 
 
 def tell(text: str) -> None:
@@ -76,6 +84,7 @@ def _new_run(options: dict[str, Any]) -> Callable[[list[DriveFacts]], Result]:
         raise Refusal("--precondition overwrites the drives. Add --destroy-data if you want that.")
     if precondition is None:
         precondition = options["destroy_data"] and not options["quick"]
+    extra_ms = options["extra_time"]
     request = Request(
         plans=_plans(options),
         contenders=[name for names in options["contender"] for name in names],
@@ -83,13 +92,31 @@ def _new_run(options: dict[str, Any]) -> Callable[[list[DriveFacts]], Result]:
         quick=options["quick"],
         destroy_data=options["destroy_data"],
         precondition=precondition,
+        extra_ms=0 if extra_ms is None and options["repeats"] else extra_ms,
     )
     return lambda drives: design(request, drives)
 
 
-def resume_command(path: Path, result: Result) -> str:
+def _typed(options: dict[str, Any], left_out: Container[str]) -> list[str]:
+    """The words of this command's options and drives, in one spelling."""
+    context, words = click.get_current_context(), []
+    for parameter in context.command.params:
+        name = parameter.name or ""
+        if name in left_out or context.get_parameter_source(name) != ParameterSource.COMMANDLINE:
+            continue
+        value = options[name]
+        if isinstance(value, bool):
+            words += (parameter.opts if value else parameter.secondary_opts)[:1]
+            continue
+        for each in value if isinstance(value, tuple) else [value]:
+            text = ",".join(each) if isinstance(each, list) else str(each)
+            words += parameter.opts[:1] * (name != "drives") + [text + "ms" * (name in TIMES)]
+    return [os.fsencode(word).decode(errors="replace") for word in words]
+
+
+def resume_command(path: Path, result: Result, options: Iterable[str] = ()) -> str:
     consent = ["--destroy-data"] if result.writes else []
-    return shlex.join(["ngpoll", "compare", "--resume", str(path), *consent])
+    return shlex.join(["ngpoll", "compare", "--resume", str(path), *consent, *options])
 
 
 def _resumed_run(result: Result, destroy_data: bool) -> Callable[[list[DriveFacts]], Result]:
@@ -118,13 +145,13 @@ def _resumed_run(result: Result, destroy_data: bool) -> Callable[[list[DriveFact
     return check
 
 
-def _show_steps(result: Result, say: Callable[[str], None]) -> None:
+def _show_steps(result: Result, pace: Pace, with_page: bool, say: Callable[[str], None]) -> None:
     say("ALL DATA WILL BE LOST on:" if result.writes else "Only reading from:")
     for facts in result.drives:
         say(f"    {targets.drive_text(facts)}")
     for note in result.skipped:
         say(note)
-    steps = remaining_steps(result)
+    steps = [step for step in remaining_steps(result) if step.kind != "review"]
     for is_run, group in groupby(steps, lambda step: step.kind == "measure"):
         batch = list(group)
         for part in [batch] if is_run else [[step] for step in batch]:
@@ -132,9 +159,30 @@ def _show_steps(result: Result, say: Callable[[str], None]) -> None:
             if is_run:
                 names = sorted({result.points[step.point].contender for step in part})
                 text = f"{values.plural(len(part), 'run')} of {', '.join(names)}"
-            say(f"{values.duration_text(sum(step.seconds for step in part)):>9}  {text}")
-    total = values.duration_text(sum(step.seconds for step in steps))
+            say(f"{values.duration_text(pace.of(part)):>9}  {text}")
+    ending = BIND_SECONDS * len(result.drives) + REPORT_SECONDS[with_page]
+    total = values.duration_text(pace.of(steps) + pace.estimate(0, ending))
     say(f"About {total} in all. Drivers and settings are put back at the end.")
+    if result.extra_ms:
+        extra = values.duration_text(result.extra_ms / 1000)
+        say(f"Noisy points get more repeats, which measure for at most {extra} more.")
+
+
+def _record_software(result: Result, programs: Programs) -> None:
+    found = versions(programs, result.contenders)
+    for name, now in found.items():
+        if (then := result.software.get(name, now)) != now and "unknown" not in (then, now):
+            raise Refusal(
+                f"that run's {name} was {then!r}, and is now {now!r}. Give --fio and --spdk as "
+                "you did then, or start a new run."
+            )
+    # Nobody knows what made the runs in a file of version 1.
+    if result.software or not result.runs:
+        result.software |= {
+            name: now
+            for name, now in found.items()
+            if result.software.get(name, "unknown") == "unknown"
+        }
 
 
 def _stop_once(*_: object) -> None:
@@ -148,8 +196,9 @@ def _page_beside(path: Path) -> Path:
     return path.with_name(f"{path.name.removesuffix('.json')}.html")
 
 
-def _new_output(path: Path | None, with_page: bool) -> Path:
-    path = path or Path(f"ngpoll-{os.uname().nodename}-{time.strftime('%Y%m%d-%H%M%S')}.json")
+def _new_output(options: dict[str, Any]) -> Path:
+    host, with_page = "" if options["anonymous"] else f"{os.uname().nodename}-", options["html"]
+    path: Path = options["output"] or Path(f"ngpoll-{host}{time.strftime('%Y%m%d-%H%M%S')}.json")
     if os.path.lexists(path):
         raise Refusal(f"{path} exists. Name another --output, or go on with it by --resume.")
     if with_page and os.path.lexists(_page_beside(path)):
@@ -168,31 +217,39 @@ def _run(options: dict[str, Any]) -> tuple[Result, Path] | None:
             if options[name] != () and source(name) == ParameterSource.COMMANDLINE
         ]
         if given:
-            raise Refusal(f"--resume takes the {given[0]} from its file. Leave that out.")
+            raise Refusal(
+                f"--resume takes the {given[0].replace('_', ' ')} from its file. Leave that out."
+            )
         path, earlier = options["resume"], results.load(options["resume"])
         make_result = _resumed_run(earlier, options["destroy_data"])
         found: list[targets.Target] = [(find_drive(d.address), d.nsid) for d in earlier.drives]
     elif options["drives"]:
-        path, make_result = _new_output(options["output"], options["html"]), _new_run(options)
+        path, make_result = _new_output(options), _new_run(options)
         # Before an earlier run's leftovers are undone, which changes the nodes' names.
         found = targets.find_targets(options["drives"])
     else:
         raise click.UsageError('Name a drive. "ngpoll list" shows them.')
     programs = Programs(options["fio"], options["t_io_uring"], options["spdk"], options["module"])
+    pace = Pace()
 
     if options["dry_run"]:
         result = make_result(targets.preview(found))
-        _show_steps(result, lambda text: click.echo(values.printable(text)))
+        _show_steps(result, pace, options["html"], lambda text: click.echo(values.printable(text)))
         return None
 
     with journal.changes(lambda: tell("Put back what an earlier run had left.")) as changes:
         result = make_result(targets.identify(found, changes))
-        _show_steps(result, tell)
+        _record_software(result, programs)
+        if not options["resume"]:
+            # Others will paste it, and must be asked before it overwrites their drives.
+            result.command = ["ngpoll", "compare", *_typed(options, ("output", "yes"))]
+        _show_steps(result, pace, options["html"], tell)
         if result.writes:
             targets.confirm_destruction(result.drives, options["yes"])
         storage.save(path, result)
-        tell(f"Saving to {path}. If this stops, go on with: {resume_command(path, result)}")
-        Runner(result, path, programs, Tuner(changes, result, programs), tell).run()
+        again = _typed(options, [*SETTLED_BY_RESUME.split(), "resume", "destroy_data", "yes"])
+        tell(f"Saving to {path}. If this stops, go on with: {resume_command(path, result, again)}")
+        Runner(result, path, programs, Tuner(changes, result, programs), tell).run(pace)
     return result, path
 
 
@@ -216,13 +273,25 @@ def _run(options: dict[str, Any]) -> tuple[Result, Path] | None:
 @click.option("--destroy-data", is_flag=True, help="Allow writes and preconditioning.")
 @click.option("--yes", is_flag=True, help="Do not ask again at a terminal.")
 @click.option("--precondition/--no-precondition", default=None, help="Override the default.")
-@click.option("--ramp", type=explained(PLAN_KEYS["ramp"]), metavar="TIME", help="Instead of the plan's.")
+@click.option(
+    "--ramp", type=explained(PLAN_KEYS["ramp"]), metavar="TIME", help="Instead of the plan's."
+)
 @click.option("--runtime", type=explained(PLAN_KEYS["runtime"]), metavar="TIME", help="Likewise.")
 @click.option("--repeats", type=explained(PLAN_KEYS["repeats"]), metavar="N", help="Likewise.")
 @click.option("--io-size", type=explained(CASE_KEYS["io_size"]), metavar="SIZE", help="Likewise.")
+@click.option(
+    "--extra-time",
+    type=explained(PLAN_KEYS["ramp"]),
+    metavar="TIME",
+    help="The most that more repeats of noisy points may measure for. The default is half of the "
+    "planned runs' time, and 0 with --repeats.",
+)
 @click.option("--output", "-o", type=FILE, help="The result file, which must be new.")
 @click.option("--resume", type=FILE, help="Run what this result file still lacks.")
 @click.option("--html/--no-html", default=True, help="Write a page beside the result file.")
+@click.option(
+    "--anonymous", is_flag=True, help="Leave the host's name and serial numbers out of the report."
+)
 @click.option(
     "--spdk",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -254,7 +323,8 @@ def compare(**options: Any) -> None:
         sys.exit(INTERRUPTED)
     if done:
         result, path = done
-        write_report([result], terminal=True, html=_page_beside(path) if options["html"] else None)
+        page = _page_beside(path) if options["html"] else None
+        write_report(anonymous([result]) if options["anonymous"] else [result], True, page)
         if not any(run.figures for run in result.runs):
             raise Refusal("nothing could be measured. The causes are above.")
         sys.exit(SOME_FAILED if any(run.outcome == "failed" for run in result.runs) else 0)

@@ -38,6 +38,8 @@ def obstacle(contender: Contender, workload: Workload) -> str | None:
         return "it has no vectored mode"
     if workload.rw != "randread" and contender.tool == "t/io_uring":
         return "it covers a drive only with random reads"
+    if (workload.offset or workload.size) and contender.tool not in ("ngbench", "fio", "spdk_fio"):
+        return "it cannot keep to a part of a drive"
     if contender.engine == "spdk" and workload.threads > workload.cores * (1 + workload.smt):
         return "it runs one thread on each CPU"
     if contender.tool in ("bdevperf", "spdk_fio") and workload.depth > SPDK_QUEUE_LIMIT:

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """One run: a contender with a workload, on drives that are ready for it."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -39,8 +38,7 @@ class Measurement:
 
     @contextmanager
     def jobs(self, programs: Programs) -> Iterator[list[Job]]:
-        unit = 1000 if TOOLS[self.contender.tool].whole_seconds else 1
-        ramp, runtime = (math.ceil(ms / unit) * unit for ms in (self.ramp_ms, self.runtime_ms))
+        ramp, runtime = map(TOOLS[self.contender.tool].rounded, (self.ramp_ms, self.runtime_ms))
         with TemporaryDirectory(prefix="ngpoll") as scratch:
             folders = [Path(scratch, str(index)) for index in range(len(self.shares))]
             for folder in folders:

@@ -5,7 +5,7 @@ import math
 import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Any, get_args
@@ -32,6 +32,17 @@ def within(kind: Kind, least: int, most: int, *words: str) -> Reader:
             raise ValueError(" or ".join([str(error), *(f'"{word}"' for word in words)])) from None
 
     return checked
+
+
+def _extent(least: int) -> Reader:
+    """Bytes, or a text like "50%" for a share of the smallest drive."""
+
+    def read(value: object) -> int | str:
+        if "%" in str(value):
+            return f"{values.parse(Kind.PERCENT, value, least, 100)}%"
+        return values.parse(Kind.SIZE, value, least, 2**62)
+
+    return read
 
 
 def _choice(*choices: str) -> Reader:
@@ -80,6 +91,8 @@ WORKLOAD_KEYS: dict[str, Reader] = {
     "sqpoll": values.switch,
     "vectored": values.switch,
     "latency": _latency,
+    "offset": _extent(0),
+    "size": _extent(1),
 }
 CASE_KEYS = {key: _listed(read) for key, read in WORKLOAD_KEYS.items()} | {
     "label": _text,
@@ -101,15 +114,19 @@ PLAN_KEYS = CASE_KEYS | {
 class PlanFile:
     plan: Plan
     cases: list[dict[str, Any]]
+    own_text: str = field(default="", compare=False)
+    """The file's content, unless the plan is built in."""
 
 
 @dataclass(frozen=True)
 class Rig:
-    """What a plan's "all", "each" and "block" mean here."""
+    """What a plan's "all", "each", "block" and percentages mean here."""
 
     drives: int
     cores: int
     block_size: int
+    capacity: int = 0
+    """The smallest drive's. 0 if it is not known yet."""
 
 
 def _read_table(table: dict[str, Any], keys: dict[str, Reader], where: str) -> dict[str, Any]:
@@ -135,10 +152,13 @@ def _locate(name: str) -> Path:
 
 def read_plan(name: str) -> PlanFile:
     path = _locate(name)
+    text = storage.read_text(path)
     try:
-        top = _read_table(tomllib.loads(storage.read_text(path)), PLAN_KEYS, str(path))
+        top = _read_table(tomllib.loads(text), PLAN_KEYS, str(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise Refusal(f"{path} is not TOML: {error}. Correct the plan.") from None
+    if not top:
+        raise Refusal(f'{path} sets nothing. Write a plan into it, such as: rw = "randread"')
     shared = {key: top[key] for key in top if key in CASE_KEYS}
     cases = [
         shared | _read_table(table, CASE_KEYS, f"{path}, case {number}")
@@ -159,7 +179,7 @@ def read_plan(name: str) -> PlanFile:
     )
     if plan.x and plan.x == plan.best_of:
         raise Refusal(f"{path}: x and best_of are both {plan.x}. Change one.")
-    return PlanFile(plan, cases)
+    return PlanFile(plan, cases, "" if values.word(name) in BUILT_IN else text)
 
 
 def _sweep(key: str, typed: list[Any], rig: Rig) -> list[Any]:
@@ -172,7 +192,7 @@ def _thinned(sweep: list[Any]) -> list[Any]:
     return [sweep[0], sweep[len(sweep) // 2], sweep[-1]] if len(sweep) > QUICK_SWEEP else sweep
 
 
-def _workload(chosen: dict[str, Any]) -> Workload:
+def _workload(chosen: dict[str, Any], rig: Rig) -> Workload:
     pattern = chosen.get("rw", "randread")
     mix = chosen.get("read_percent", 50)
     if pattern.endswith("rw") and mix in (0, 100):
@@ -185,6 +205,10 @@ def _workload(chosen: dict[str, Any]) -> Workload:
         "threads": meanings.get(threads, threads),
         "batch": min(chosen.get("batch", 32), chosen.get("depth", 128)),
     }
+    io_size = chosen.get("io_size", 4096)
+    for key, least in (("offset", 0), ("size", 1)):
+        if isinstance(share := chosen.get(key), str):
+            settled[key] = max(rig.capacity // io_size * int(share[:-1]) // 100, least) * io_size
     return Workload(**chosen | settled)
 
 
@@ -206,4 +230,5 @@ def spread(source: PlanFile, rig: Rig, quick: bool) -> Iterator[tuple[str, list[
         for combination in product(*map(_thinned if quick else list, sweeps.values())):
             chosen = dict(zip(sweeps, combination, strict=True))
             parts = [title, *(f"{key} {str(chosen[key]).lower()}" for key in named)]
-            yield ", ".join(filter(None, parts)), case.get("contenders", []), _workload(chosen)
+            label = ", ".join(filter(None, parts))
+            yield label, case.get("contenders", []), _workload(chosen, rig)

@@ -31,6 +31,8 @@ def _start(command: list[str], job: Job) -> subprocess.Popen[bytes]:
         # In a session of its own, Ctrl-C reaches it only through us. It inherits the lock.
         return subprocess.Popen(
             [*DIES_WITH_US, *pinned(job.share.cpus), *command],
+            # DPDK would leave a folder in /var/run for each of SPDK's processes.
+            env=os.environ | {"RUNTIME_DIRECTORY": str(job.scratch)},
             stdin=subprocess.DEVNULL,
             stdout=out,
             stderr=err,

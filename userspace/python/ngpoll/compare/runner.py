@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Carrying out the steps, and saving the result after each."""
 
+import time
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,13 +12,14 @@ from ..programs import Programs
 from ..results import BUSY_CPUS, Result, Run
 from ..system import describe_system, written_share
 from ..topology import usable_cores
-from ..values import duration_text
+from ..values import duration_text, plural
 from ..workloads import workload_text
 from . import meter, precondition
 from .design import now
 from .measure import Measurement, measure
+from .pace import Pace
 from .placement import cpus_of, place
-from .schedule import Step, remaining_steps, round_ms
+from .schedule import Step, extra_runs, remaining_steps, round_ms, with_binds
 from .tools import Failure
 from .tuning import Tuner
 
@@ -31,6 +34,7 @@ def step_text(result: Result, step: Step) -> str:
     return {
         "bind": f"bind the drives to {step.driver}, and tune it",
         "fill": "OVERWRITE the drives twice, in order",
+        "review": "look for noisy points",
         "steady": "WRITE at random until the speed is steady",
     }[step.kind]
 
@@ -56,7 +60,7 @@ class Runner:
         self.result, self.path, self.programs = result, path, programs
         self.tuner, self.tell = tuner, tell
         self.cores = usable_cores()
-        self.unbound = ""
+        self.driver, self.unbound = "", ""
 
     def _note(self, text: str) -> None:
         self.tell(f"    {text}")
@@ -69,6 +73,7 @@ class Runner:
                 facts.written_share = written_share(disk, facts)
 
     def _bind(self, step: Step) -> None:
+        self.driver = step.driver
         try:
             self.tuner.bind(step.driver)
             self.unbound = ""
@@ -116,17 +121,30 @@ class Runner:
             f"{run.figures.iops:,.0f} IOPS" if run.figures else f"{run.outcome}: {run.cause}"
         )
 
-    def run(self) -> None:
+    def _add_extra_runs(self, review: Step, steps: deque[Step]) -> None:
+        extra = extra_runs(self.result, review.writes)
+        if extra:
+            noisy = plural(len({step.point for step in extra}), "noisy point")
+            self.tell(f"{plural(len(extra), 'more run')} for {noisy}.")
+        work = extra + [step for step in steps if step.kind != "bind"]
+        steps.clear()
+        steps += with_binds(self.result, work, self.driver)
+
+    def run(self, pace: Pace) -> None:
         # With the governor that the runs have.
         self.result.system = describe_system()
-        steps = remaining_steps(self.result)
-        left = sum(step.seconds for step in steps)
+        steps, done = deque(remaining_steps(self.result)), 0
         actions = {"bind": self._bind, "measure": self._measure}
-        for number, step in enumerate(steps, 1):
-            progress = f"{number}/{len(steps)}, {duration_text(left)} left"
+        while steps:
+            if steps[0].kind == "review":
+                self._add_extra_runs(steps.popleft(), steps)
+                continue
+            total = done + sum(step.kind != "review" for step in steps)
+            progress = f"{done + 1}/{total}, {duration_text(pace.of(steps))} left"
+            step, done, began = steps.popleft(), done + 1, time.monotonic()
             self.tell(f"[{progress}] {step_text(self.result, step)}")
             self._sample_drives()
             actions.get(step.kind, self._precondition)(step)
             self._sample_drives()
             storage.save(self.path, self.result)
-            left -= step.seconds
+            pace.learn(step, time.monotonic() - began)

@@ -4,6 +4,7 @@
 import math
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from .. import Refusal, queue_counts
@@ -12,11 +13,12 @@ from ..drives import Drive
 from ..journal import Journal, await_release
 from ..programs import Programs
 from ..results import Contender, DriveFacts, Result
-from ..sysfs import attribute, await_condition
+from ..sysfs import attribute, await_condition, setting
 from ..system import governor_files
 from ..usage import refuse_if_in_use
 
 QUEUE_SETTINGS = {"scheduler": "none", "iostats": "0", "nomerges": "2", "wbt_lat_usec": "0"}
+MODULES = {"nvme": ["nvme", "nvme_core"], "ngpoll": ["ngpoll"], "vfio-pci": ["vfio_pci"]}
 HUGE_PAGE = 2 << 20
 SPDK_PAGES = 512
 MOST_POLL_QUEUES = 32
@@ -70,6 +72,26 @@ def _reserve_huge_pages(journal: Journal, result: Result) -> None:
             journal.set(pool / "nr_hugepages", max(have, min(wanted, most)))
 
 
+def _settings_text(files: Iterable[Path]) -> str:
+    return " ".join(dict.fromkeys(f"{file.name}={setting(file)}" for file in files))
+
+
+def _describe(driver: str, result: Result) -> dict[str, str]:
+    """The settings as they are, which may not be as they were asked for."""
+    drives = [Drive(facts.address) for facts in result.drives]
+    facts = {}
+    for module in MODULES[driver]:
+        folder = Path("/sys/module", module)
+        facts[f"{module} module"] = _settings_text(sorted(folder.glob("*version")))
+        facts[f"{module} parameters"] = _settings_text(sorted(folder.glob("parameters/*")))
+    facts["block queues"] = _settings_text(
+        file for drive in drives for file in queue_settings(drive) if setting(file)
+    )
+    if driver == "vfio-pci":
+        facts["huge pages"] = _settings_text([Path("/proc/sys/vm/nr_hugepages")])
+    return {what: text for what, text in facts.items() if text}
+
+
 class Tuner:
     def __init__(self, journal: Journal, result: Result, programs: Programs) -> None:
         self.journal, self.result, self.programs = journal, result, programs
@@ -87,7 +109,7 @@ class Tuner:
         except Refusal as refusal:
             remedy = (
                 ' Install ngpoll-dkms, or build it with "make" and give --module ngpoll.ko.'
-                * (driver == "ngpoll")
+                * (driver == "ngpoll" and "not found" in str(refusal))
             )
             raise Refusal(f"{refusal}{remedy}") from None
 
@@ -133,3 +155,5 @@ class Tuner:
                 self._await_disk(facts)
                 self.journal.tune_queues(drive, queue_settings(drive))
         self.bound.add(driver)
+        if driver not in self.result.tuning:
+            self.result.tuning[driver] = _describe(driver, self.result)

@@ -165,6 +165,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "kv_delete": (RawCommand, c_char_p, c_size_t),
     "kv_exist": (RawCommand, c_char_p, c_size_t),
     # private.h
+    "version": (c_char_p,),
     "queue_dismantle": (None, POINT, POINT),
     "queue_reaches": (c_bool, POINT, POINT, c_size_t),
     "find_drive": (c_int, c_char_p, POINT, POINT, POINT),

@@ -50,13 +50,13 @@ STYLE = {
 WIDTH, HEIGHT, BAR_HEIGHT = 10, 4.6, 0.34
 
 
-def _colour(contender: Contender) -> str:
+def colour_of(contender: Contender) -> str:
     return COLOURS.get(contender.engine) or COLOURS.get(contender.driver, "#777777")
 
 
 def _stroke(contender: Contender) -> dict[str, Any]:
     marker, line = STROKES.get(contender.tool) or STROKES.get(contender.engine, ("*", "-"))
-    return {"color": _colour(contender), "marker": marker, "linestyle": line}
+    return {"color": colour_of(contender), "marker": marker, "linestyle": line}
 
 
 def _values(rows: list[Row], metric: str) -> tuple[list[float], list[list[float]]]:
@@ -83,18 +83,28 @@ def _name_bars(axes: Axes, case: Case, rows: list[Row]) -> None:
     names = [row.contender.title + f" ({case.x(row)})" * bool(case.plan.x) for row in rows]
     axes.set_yticks(range(len(rows)), list(map(printable, names)))
     axes.set_ylim(len(rows) - 0.4, -0.6)
-    axes.margins(x=0.14)
     axes.grid(axis="x")
     assert isinstance(axes.figure, Figure)
     axes.figure.set_figheight(1.3 + BAR_HEIGHT * len(rows))
 
 
+def _label_bars(axes: Axes, heading: str, labels: list[str]) -> None:
+    """In a column of their own, so that none seems to belong to the end of a whisker."""
+    column = axes.secondary_yaxis("right")
+    column.set_yticks(range(len(labels)), labels)
+    column.tick_params(length=0, pad=6)
+    column.spines["right"].set_visible(False)
+    axes.annotate(
+        heading, (1, 1), (6, 2), xycoords="axes fraction", textcoords="offset points", weight="bold"
+    )
+
+
 def _bars(metric: str, axes: Axes, case: Case) -> None:
     rows = [row for _, rows in _series(case, metric) for row in rows]
     means, errors = _values(rows, metric)
-    colours = [_colour(row.contender) for row in rows]
-    bars = axes.barh(range(len(rows)), means, 0.7, xerr=errors, color=colours, ecolor="#888888")
-    axes.bar_label(bars, list(map(figure_text, means)), padding=4)
+    colours = [colour_of(row.contender) for row in rows]
+    axes.barh(range(len(rows)), means, 0.7, xerr=errors, color=colours, ecolor="#888888")
+    _label_bars(axes, "Mean", list(map(figure_text, means)))
     _name_bars(axes, case, rows)
     axes.set_xlabel(QUANTITIES[metric][0])
     axes.xaxis.set_major_formatter(
@@ -106,7 +116,7 @@ def _lines(metric: str, axes: Axes, case: Case) -> None:
     ideal_label = "Linear from the first point"
     for contender, rows in _series(case, metric):
         xs, (means, errors) = list(map(case.x, rows)), _values(rows, metric)
-        axes.errorbar(xs, means, errors, elinewidth=0.8, color=_colour(contender), fmt="none")
+        axes.errorbar(xs, means, errors, elinewidth=0.8, color=colour_of(contender), fmt="none")
         axes.plot(xs, means, label=printable(contender.title), **_stroke(contender))
         if case.plan.x == "cores" and metric == "iops":
             ideal = [means[0] * x / xs[0] for x in xs]
@@ -152,13 +162,12 @@ def _latency_parts(axes: Axes, case: Case) -> None:
     rows = [row for _, rows in _series(case, "completion_ns") for row in rows]
     first, second = _values(rows, "submission_ns")[0], _values(rows, "completion_ns")[0]
     axes.barh(range(len(rows)), first, 0.7, color="#444444", label="Submission")
-    bars = axes.barh(range(len(rows)), second, 0.7, first, color="#56B4E9", label="Completion")
+    axes.barh(range(len(rows)), second, 0.7, first, color="#56B4E9", label="Completion")
     labels = [f"{figure_text(a)} + {figure_text(b)}" for a, b in zip(first, second, strict=True)]
-    axes.bar_label(bars, labels, padding=4)
+    _label_bars(axes, "µs", labels)
     _name_bars(axes, case, rows)
-    axes.set_xlim(0, 1.25 * max(a + b for a, b in zip(first, second, strict=True)))
     axes.set_xlabel(QUANTITIES["latency_ns"][0])
-    _legend(axes)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, ncols=2)
 
 
 def _latency_histogram(axes: Axes, case: Case) -> None:
@@ -173,9 +182,11 @@ def _latency_histogram(axes: Axes, case: Case) -> None:
             [ns / 1000 for ns in windows], edges, weights=list(windows.values())
         )
         tops = place + 0.4 - 0.8 * counts / counts.max()
-        axes.stairs(tops, edges, baseline=place + 0.4, fill=True, color=_colour(row.contender))
+        axes.stairs(tops, edges, baseline=place + 0.4, fill=True, color=colour_of(row.contender))
     _name_bars(axes, case, rows)
-    axes.set(xlabel="Mean latency of each 15 ms, µs; a row's height is how often", xscale="log")
+    axes.set(
+        xlabel="Mean latency of each 15 ms, µs; the height is how often it occurred", xscale="log"
+    )
     axes.set_xlim(low, high)
     _plain_log_labels(axes.xaxis)
     if high < 4 * low:
@@ -193,7 +204,7 @@ CHARTS: dict[str, tuple[str, Callable[[Row], object], Callable[[Axes, Case], Non
     "latency": ("Mean latency", _has("latency_ns"), partial(_by_contender, "latency_ns")),
     "latency-by-iops": ("Latency against IOPS", _has("latency_ns"), _latency_by_iops),
     "latency-parts": ("The parts of the latency", _has("completion_ns"), _latency_parts),
-    "latency-histogram": ("Latency over time", lambda row: row.window_means, _latency_histogram),
+    "latency-histogram": ("Histogram of latency", lambda row: row.window_means, _latency_histogram),
 }
 
 

@@ -11,6 +11,7 @@ from .. import Refusal, results, values
 from ..options import explained
 from ..results import Result
 from . import text
+from .anonymous import anonymous
 from .document import Document, compose
 from .regression import compare_results
 
@@ -76,6 +77,9 @@ def _tolerance(typed: str) -> float:
 @click.option("--html", type=FILE, help="Write one page with the charts. - is standard output.")
 @click.option("--markdown", type=FILE, help="Write Markdown.")
 @click.option("--csv", type=FILE, help="Write a line for each point.")
+@click.option(
+    "--anonymous", "hide", is_flag=True, help="Leave out the hosts' names and serial numbers."
+)
 @click.option("--baseline", type=FILE, help="Compare one RESULT with this earlier one.")
 @click.option(
     "--tolerance",
@@ -86,7 +90,11 @@ def _tolerance(typed: str) -> float:
     help="The change from the baseline that does not count.",
 )
 def report(
-    files: tuple[Path, ...], baseline: Path | None, tolerance: float, **outputs: Path | None
+    files: tuple[Path, ...],
+    baseline: Path | None,
+    tolerance: float,
+    hide: bool,
+    **outputs: Path | None,
 ) -> None:
     """Show the results of "ngpoll compare", from one host or from many.
 
@@ -96,8 +104,9 @@ def report(
     if baseline and (len(files) > 1 or STANDARD_OUTPUT in chosen):
         raise Refusal("--baseline takes one RESULT, and prints to standard output itself.")
     _check_outputs(chosen)
-    loaded = [results.load(path) for path in files]
-    verdict = compare_results(results.load(baseline), loaded[0], tolerance) if baseline else None
+    loaded = [results.load(path) for path in filter(None, (*files, baseline))]
+    loaded = anonymous(loaded) if hide else loaded
+    verdict = compare_results(loaded.pop(), loaded[0], tolerance) if baseline else None
     write_report(loaded, not chosen and not verdict, **outputs)
     if verdict:
         text.print_table(verdict.table)

@@ -8,11 +8,12 @@ from ..results import Result
 from ..values import duration_text, plural
 from ..workloads import workload_text
 from . import tables
+from .conclusions import conclusion
 from .flags import MEANINGS, flag_rows, result_flags
+from .intervals import looks
+from .setup_tables import recipe, setup_tables
 from .summary import Case, Row, cases_of, grouped, rows_of
-from .tables import Table, figure_text
-
-REFERENCES = ("intree-uring-cmd", "spdk-perf", "vfio")
+from .tables import Table
 
 
 @dataclass
@@ -35,6 +36,7 @@ class Section:
     warnings: list[str]
     omissions: list[str]
     setup: list[Table]
+    recipe: list[tuple[str, str]]
 
     @property
     def flags(self) -> list[str]:
@@ -47,33 +49,7 @@ class Document:
     overview: Table | None
 
 
-def _conclusion(case: Case) -> str:
-    """The best of ngpoll's rows, or of all if it has none, beside the usual yardsticks."""
-    metric, what, choose = {
-        "latency": ("latency_ns", "µs of mean latency", min),
-        "cpu": ("cpu_ns", "ns of CPU per I/O", min),
-    }.get(next(iter(case.plan.charts), ""), ("iops", "IOPS", max))
-    best = {
-        contender.name: choose(rows, key=lambda row: row.mean(metric) or 0)
-        for contender, series in case.by_contender.items()
-        if (rows := [row for row in series if row.mean(metric)])
-    }
-    if not best:
-        return "The runs were too short for this figure."
-    ours = [row for row in best.values() if row.contender.driver == "ngpoll"]
-    lead = choose(ours or best.values(), key=lambda row: row.mean(metric) or 0)
-    value = lead.mean(metric) or 0
-    where = f" at {tables.AXES[case.plan.x].lower()} {case.x(lead)}" if case.plan.x else ""
-    ratios = [
-        f"{value / (best[name].mean(metric) or 1):.2f} times that of {best[name].contender.title}"
-        for name in REFERENCES
-        if name in best and best[name] is not lead
-    ]
-    shown = figure_text(value / 1000 if metric == "latency_ns" else value)
-    return "; ".join([f"{lead.contender.title}: {shown} {what}{where}", *ratios]) + "."
-
-
-def _part(case: Case) -> Part:
+def _part(result: Result, case: Case) -> Part:
     plan, workloads = case.plan, [row.point.workload for row in case.rows]
     varying = [
         name
@@ -84,12 +60,14 @@ def _part(case: Case) -> Part:
         f"{plural(plan.repeats, 'repeat')} of {duration_text(plan.runtime_ms / 1000)}, after a "
         f"ramp of {duration_text(plan.ramp_ms / 1000)}"
     )
+    if any(len(row.runs) > plan.repeats for row in case.rows):
+        method += ", and more of the noisy points"
     return Part(
         case,
         f"{plan.title}: {case.label}" if case.label else plan.title,
         f"{workload_text(workloads[0], varying)}; {method}",
-        _conclusion(case),
-        [*([tables.pivot(case)] if plan.x else []), tables.details(case)],
+        conclusion(case, looks(result)),
+        [*([tables.pivot(case)] if plan.x else []), *tables.details(case)],
     )
 
 
@@ -114,16 +92,18 @@ def _section(result: Result) -> Section:
     raised.update(result_flags(result))
     warnings = [f"{name}: {meaning}" for name, meaning in MEANINGS.items() if name in raised]
     repeats = {plan.name: plan.repeats for plan in result.plans}
-    if (lacking := sum(repeats[point.plan] for point in result.points) - len(result.runs)) > 0:
+    planned = sum(run.repeat < repeats[result.points[run.point].plan] for run in result.runs)
+    if (lacking := sum(repeats[point.plan] for point in result.points) - planned) > 0:
         warnings.append(f"unfinished: {plural(lacking, 'run')} to go. Use compare --resume.")
     return Section(
         result,
         f"{result.host}, {result.started}",
         rows,
-        list(map(_part, cases)),
+        [_part(result, case) for case in cases],
         warnings,
         _omissions(result),
-        [tables.drives(result), tables.system(result)],
+        setup_tables(result, rows),
+        recipe(result),
     )
 
 

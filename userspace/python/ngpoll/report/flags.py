@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Reasons to doubt a figure."""
 
-from ..results import BUSY_CPUS, Result
+from ..results import BUSY_CPUS, NOISY, Result
 from .summary import Row, grouped
 
 LEAST_WRITTEN = 0.9
@@ -9,7 +9,6 @@ LINK_SHARE = 0.8
 DEEP = 32
 SAME_SPEED = 0.97
 IDLE_SHARE = 0.8
-NOISY = 0.05
 LEAST_OVERLAP = 0.9
 
 MEANINGS = {
@@ -24,6 +23,10 @@ MEANINGS = {
     "apart": "A run's processes were measured at partly different times, so their sum is too "
     "high. Lengthen the run time.",
     "noisy": "The repeats deviate by more than 5%.",
+    "short": "A run gave no CPU figure, since its tool took about as long to start and end as to "
+    "measure. Lengthen the run time.",
+    "parts": "The time to submit, which is sampled, came out above the whole latency. So the "
+    "latency's parts are left out.",
 }
 
 
@@ -36,7 +39,7 @@ def _own_flags(result: Result, row: Row) -> dict[str, bool]:
     traffic = row.iops * workload.io_size * one_way / workload.drives
     cpus = min(max(len(run.cpus) for run in row.runs.values()), workload.threads)
     busy = row.mean("busy_cpus")
-    overlaps = [run.figures.overlap for run in row.runs.values() if run.figures]
+    figures = [run.figures for run in row.runs.values() if run.figures]
     return {
         "empty": workload.read_percent > 0
         and any(d.written_share is not None and d.written_share < LEAST_WRITTEN for d in drives),
@@ -45,8 +48,11 @@ def _own_flags(result: Result, row: Row) -> dict[str, bool]:
         "link": 0 < LINK_SHARE * slowest_link <= traffic and not any(d.emulated for d in drives),
         "drive": workload.depth >= DEEP and busy is not None and busy < IDLE_SHARE * cpus,
         "busy": any(run.background_cpus >= BUSY_CPUS for run in row.runs.values()),
-        "apart": any(share is not None and share < LEAST_OVERLAP for share in overlaps),
+        "apart": any(each.overlap is not None and each.overlap < LEAST_OVERLAP for each in figures),
         "noisy": (row.spread or 0) > NOISY,
+        "short": any(each.cpu is None for each in figures),
+        "parts": "submission_ns" not in row.repeats
+        and any(each.submission_ns is not None for each in figures),
     }
 
 

@@ -6,6 +6,7 @@ from base64 import b64encode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .charts import draw
+from .conclusions import METHOD
 from .document import Document, Part, Section
 
 
@@ -22,4 +23,5 @@ def html(document: Document) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    return environment.get_template("page.html.jinja").render(document=document, charts=_charts)
+    page = environment.get_template("page.html.jinja")
+    return page.render(document=document, charts=_charts, method=METHOD)

@@ -30,10 +30,11 @@ def _metrics_of(figures: Figures, point: Point) -> dict[str, float | None]:
         "p90_ns": figures.p90_ns,
         "p99_ns": figures.p99_ns,
         "p9999_ns": figures.p9999_ns,
-        "submission_ns": figures.submission_ns,
     }
-    if figures.latency_ns and figures.submission_ns is not None:
-        metrics["completion_ns"] = max(figures.latency_ns - figures.submission_ns, 0)
+    # Only a sample of the submissions is timed, so their mean can exceed that of all I/Os.
+    if figures.submission_ns is not None and figures.submission_ns <= (figures.latency_ns or 0):
+        metrics["submission_ns"] = figures.submission_ns
+        metrics["completion_ns"] = (figures.latency_ns or 0) - figures.submission_ns
     if (cpu := figures.cpu) and figures.iops:
         metrics |= {
             "cpu_ns": cpu.busy_cpus / figures.iops * 1e9,
@@ -61,6 +62,10 @@ class Row:
             for name, value in _metrics_of(figures, self.point).items():
                 if value is not None:
                     repeats[name].append(value)
+        # The parts add up to the whole only if they are from the same runs.
+        for part in ("submission_ns", "completion_ns"):
+            if len(repeats.get(part, [])) != len(repeats.get("latency_ns", [])):
+                repeats.pop(part, None)
         return dict(repeats)
 
     def mean(self, metric: str) -> float | None:
@@ -90,6 +95,8 @@ class Case:
     plan: Plan
     label: str
     rows: list[Row]
+    all_rows: list[Row]
+    """With those that best_of has left out."""
 
     def x(self, row: Row) -> int:
         return int(getattr(row.point.workload, self.plan.x)) if self.plan.x else 0
@@ -114,7 +121,7 @@ def rows_of(result: Result) -> list[Row]:
 def cases_of(result: Result, rows: list[Row]) -> list[Case]:
     plans = {plan.name: plan for plan in result.plans}
     cases = [
-        Case(plans[name], label, group)
+        Case(plans[name], label, group, group)
         for (name, label), group in grouped(rows, lambda r: (r.point.plan, r.point.case)).items()
     ]
     for case in cases:

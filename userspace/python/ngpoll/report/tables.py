@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """A report's tables, as plain text cells."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-from ..results import Result
-from ..values import size_text
 from .summary import Case, Row, grouped
 
 AXES = {
@@ -20,7 +20,7 @@ AXES = {
 COLUMNS = {
     "mib_per_second": ("MiB/s", 1),
     "cpu_ns": ("CPU ns per I/O", 1),
-    "latency_ns": ("Mean µs", 1000),
+    "latency_ns": ("Mean latency µs", 1000),
 }
 LATENCY_COLUMNS = {
     "p90_ns": ("P90 µs", 1000),
@@ -29,9 +29,11 @@ LATENCY_COLUMNS = {
     "deviation_ns": ("Deviation µs", 1000),
     "submission_ns": ("Submission µs", 1000),
     "completion_ns": ("Completion µs", 1000),
+}
+CPU_COLUMNS = {
     "user_cpus": ("User CPUs", 1),
     "system_cpus": ("System CPUs", 1),
-    "switches_per_io": ("Switches per I/O", 1),
+    "switches_per_io": ("Context switches per I/O", 1),
 }
 PEAK_MARK = "★"
 
@@ -45,6 +47,7 @@ class Table:
     """So many columns at the left are not numbers."""
     is_detail: bool = False
     """Another table gives its gist."""
+    note: str = ""
 
 
 def figure_text(value: float | None) -> str:
@@ -70,34 +73,50 @@ def _over_leanest(case: Case) -> dict[int, float]:
     return extra
 
 
-def details(case: Case) -> Table:
-    wanted = COLUMNS
-    if any(row.point.workload.latency == "detail" for row in case.rows):
-        wanted = COLUMNS | LATENCY_COLUMNS
-    columns = {
-        metric: column
-        for metric, column in wanted.items()
-        if any(metric in row.repeats for row in case.rows)
+def _table(case: Case, title: str, columns: dict[str, Callable[[Row], str]], note: str) -> Table:
+    """A line for each row, without the columns that no row has a figure for."""
+    rows = [row for series in case.by_contender.values() for row in series]
+    cells = {"Contender": [row.contender.title for row in rows]}
+    for axis in filter(None, (case.plan.x, case.plan.best_of)):
+        cells[AXES[axis]] = [str(getattr(row.point.workload, axis)) for row in rows]
+    for name, text in columns.items():
+        if set(column := list(map(text, rows))) - {"-", ""}:
+            cells[name] = column
+    lines = list(map(list, zip(*cells.values(), strict=True)))
+    return Table(title, list(cells), lines, is_detail=bool(case.plan.x), note=note)
+
+
+def _figures(columns: dict[str, tuple[str, int]]) -> dict[str, Callable[[Row], str]]:
+    return {
+        title: partial(_scaled, metric=metric, divisor=divisor)
+        for metric, (title, divisor) in columns.items()
     }
-    axes = [axis for axis in (case.plan.x, case.plan.best_of) if axis]
+
+
+def details(case: Case) -> list[Table]:
     extra = _over_leanest(case)
-    header = ["Contender", "Flags", *(AXES[axis] for axis in axes), "IOPS", "Spread"]
-    header += [title for title, _ in columns.values()] + ["Tool's extra ns"] * bool(extra)
-    rows = [
-        [
-            row.contender.title,
-            " ".join(row.flags),
-            *(str(getattr(row.point.workload, axis)) for axis in axes),
-            figure_text(row.iops),
-            "-" if row.spread is None else f"±{row.spread:.1%}",
-            *(_scaled(row, metric, divisor) for metric, (_, divisor) in columns.items()),
-            *[figure_text(extra.get(id(row)))] * bool(extra),
-            " ".join(map(str, row.runs)),
-        ]
-        for series in case.by_contender.values()
-        for row in series
-    ]
-    return Table("Every figure", [*header, "Runs"], rows, 2, is_detail=bool(case.plan.x))
+    columns: dict[str, Callable[[Row], str]] = {
+        "IOPS": lambda row: figure_text(row.iops),
+        "Spread": lambda row: "-" if row.spread is None else f"±{row.spread:.1%}",
+        "Repeats": lambda row: str(len(row.runs)),
+        **_figures(COLUMNS),
+        "Over leanest tool": lambda row: figure_text(extra.get(id(row))),
+        "Flags": lambda row: " ".join(row.flags),
+    }
+    note = "Each figure is the mean of the repeats. Spread is the standard deviation of their IOPS."
+    if extra:
+        note += (
+            ' "Over leanest tool" is the CPU ns per I/O beyond those of the cheapest benchmark '
+            "program on the same driver and interface."
+        )
+    tables = [_table(case, "Every figure", columns, note)]
+    if any(row.point.workload.latency == "detail" for row in case.rows):
+        parts = "Submission and completion add up to the mean. P99 is the 99th percentile."
+        latency = {"latency_ns": COLUMNS["latency_ns"]} | LATENCY_COLUMNS
+        cpus = "The whole machine's, in numbers of CPUs that were busy."
+        tables.append(_table(case, "Latency", _figures(latency), parts))
+        tables.append(_table(case, "CPU use", _figures(CPU_COLUMNS), cpus))
+    return tables
 
 
 def pivot(case: Case) -> Table:
@@ -113,31 +132,3 @@ def pivot(case: Case) -> Table:
     ]
     title = f"IOPS; {PEAK_MARK} marks each column's peak"
     return Table(title, [AXES[case.plan.x or "depth"], *columns], rows)
-
-
-def drives(result: Result) -> Table:
-    header = ["Address", "Model", "Serial", "Firmware", "Capacity", "LBA format", "Node", "Link"]
-    header += ["IOMMU", "Written"]
-    rows = [
-        [
-            f"{drive.address}/{drive.nsid}",
-            drive.model,
-            drive.serial,
-            drive.firmware,
-            size_text(drive.capacity),
-            f"{drive.block_size}+{drive.metadata_size}",
-            str(drive.numa_node) if drive.numa_node >= 0 else "-",
-            drive.link,
-            drive.iommu,
-            "-" if drive.written_share is None else f"{drive.written_share:.0%}",
-        ]
-        for drive in result.drives
-    ]
-    return Table("Drives", header, rows, len(header))
-
-
-def system(result: Result) -> Table:
-    steps = ", ".join(each.kind for each in result.preconditioning) or "none"
-    facts = result.system | {"preconditioning": steps}
-    rows = [[name.replace("_", " "), value] for name, value in facts.items()]
-    return Table("System", ["Fact", "Value"], rows, 2)

@@ -13,10 +13,13 @@ from rich.table import Table as RichTable
 
 from ..results import Workload
 from ..values import printable
+from .conclusions import METHOD
 from .document import Document
-from .tables import COLUMNS, LATENCY_COLUMNS, Table
+from .tables import COLUMNS, CPU_COLUMNS, LATENCY_COLUMNS, Table
 
-CSV_METRICS = ["iops", *COLUMNS, "busy_cpus", *LATENCY_COLUMNS]
+CSV_METRICS = ["iops", *COLUMNS, "busy_cpus", *LATENCY_COLUMNS, *CPU_COLUMNS]
+# These come last, so that the earlier columns keep their places.
+CSV_REGION = ("offset", "size")
 NARROWEST_CELL = 10
 
 
@@ -37,7 +40,7 @@ def print_table(table: Table) -> None:
     # A pipe is as wide as it needs to be, and no terminal may squeeze a column away.
     width = _console(None).width if sys.stdout.isatty() else 1000
     _console(max(width, NARROWEST_CELL * len(table.header))).print(shown)
-    print()
+    print(f"{table.note}\n" if table.note else "")
 
 
 def print_report(document: Document) -> None:
@@ -50,7 +53,7 @@ def print_report(document: Document) -> None:
             for table in part.tables:
                 if not table.is_detail:
                     print_table(table)
-        for note in section.warnings + section.omissions:
+        for note in [METHOD] * bool(section.parts) + section.warnings + section.omissions:
             print(printable(note))
 
 
@@ -61,7 +64,8 @@ def _escaped(text: str) -> str:
 def _markdown_table(table: Table) -> list[str]:
     rule = ["---" if i < table.text_columns else "--:" for i in range(len(table.header))]
     rows = [map(_escaped, table.header), rule, *(map(_escaped, row) for row in table.rows)]
-    return [f"{_escaped(table.title)}:", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
+    lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return [f"{_escaped(table.title)}:", lines, *[_escaped(table.note)] * bool(table.note)]
 
 
 def markdown(document: Document) -> str:
@@ -76,7 +80,10 @@ def markdown(document: Document) -> str:
             blocks += [block for table in part.tables for block in _markdown_table(table)]
         if section.omissions:
             blocks += ["### Not measured", "\n".join(f"- {_escaped(n)}" for n in section.omissions)]
-        blocks.append("### Set-up")
+        blocks += ["### Set-up", _escaped(METHOD)]
+        for title, text in section.recipe:
+            code = "\n".join(f"    {printable(line)}" for line in text.splitlines())
+            blocks += [f"{_escaped(title)}:", code]
         blocks += [block for table in section.setup for block in _markdown_table(table)]
     return "\n\n".join(blocks) + "\n"
 
@@ -94,9 +101,10 @@ def comma_separated(document: Document) -> str:
     out = io.StringIO()
     # Quoted, since some spreadsheets split at semicolons too.
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
-    fields = Workload.__struct_fields__
+    fields = [name for name in Workload.__struct_fields__ if name not in CSV_REGION]
     origin = ["host", "result", "started", "models", "plan", "case", "contender"]
-    writer.writerow([*origin, *fields, *CSV_METRICS, "iops_min", "iops_max", "flags", "runs"])
+    summary = ["iops_min", "iops_max", "flags", "runs"]
+    writer.writerow([*origin, *fields, *CSV_METRICS, *summary, *CSV_REGION])
     for section in document.sections:
         result = section.result
         for row in section.rows:
@@ -108,5 +116,6 @@ def comma_separated(document: Document) -> str:
             cells += [row.mean(metric) for metric in CSV_METRICS]
             cells += [min(row.repeats["iops"]), max(row.repeats["iops"])]
             cells += [" ".join(section.flags + row.flags), " ".join(map(str, row.runs))]
+            cells += [getattr(point.workload, name) for name in CSV_REGION]
             writer.writerow(map(_cell, cells))
     return out.getvalue()

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """One adapter for each benchmark program: its command line, and the meaning of its output."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,3 +75,6 @@ class Tool:
     whole_seconds: bool = False
     ramps: bool = True
     """One that cannot is run twice."""
+
+    def rounded(self, ms: int) -> int:
+        return math.ceil(ms / 1000) * 1000 if self.whole_seconds else ms

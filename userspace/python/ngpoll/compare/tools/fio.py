@@ -32,6 +32,11 @@ def _workload_options(job: Job) -> list[str]:
         "runtime": f"{job.runtime_ms}ms",
         "gtod_reduce" if workload.latency == "off" else "lat_percentiles": 1,
     }
+    if workload.offset:
+        options["offset"] = workload.offset
+    if workload.size:
+        # fio divides it among the files.
+        options["size"] = workload.size * len(job.share.drives)
     if workload.latency == "detail":
         options |= {"write_lat_log": f"{job.scratch}/means", "log_avg_msec": 15}
     words = ["--output-format=json", f"--output={job.scratch}/fio.json"]

@@ -30,6 +30,8 @@ def command(job: Job) -> list[str]:
     words += [f"-t{workload.latency != 'off':d}", f"--rw={workload.rw}"]
     words += [f"--rwmixread={workload.read_percent}"] * workload.rw.endswith("rw")
     words += ["--destroy-data"] * workload.writes + ["--sqpoll"] * workload.sqpoll
+    words += [f"--offset={workload.offset}"] * bool(workload.offset)
+    words += [f"--size={workload.size}"] * bool(workload.size)
     words += ["--latency-detail"] * _has_detail(job)
     words += [f"--ramp={job.ramp_ms}ms", f"-r{job.runtime_ms}ms", "--json=-"]
     return words + [f"{drive.address}/{drive.nsid}" for drive in job.share.drives]
