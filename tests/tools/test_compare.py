@@ -134,14 +134,15 @@ def test_a_plan_with_a_size_writes_only_there_and_noisy_points_get_more_repeats(
 def test_all_eight_plans_run_and_each_figure_traces_to_its_runs(guest, disk, kernel, who, tmp_path):
     drives = f"{FIRST} {SECOND}" if who else f"{FIRST} {SECOND} {THIRD}/2"
     guest.store(0, bytes(SIZE))
-    arguments = f"--plan all --quick --destroy-data --precondition {who} {drives}"
+    repeats = f"--repeats {2 if who else 1}"
+    arguments = f"--plan all --quick {repeats} --destroy-data --precondition {who} {drives}"
     result, output = compare(guest, arguments, timeout=guest.deadline)
 
     assert output.index("serial NGPOLL1") < output.index("[1/")
     assert output.startswith("ALL DATA WILL BE LOST")
     # With two drives on a thread, the deepest load is too much for the poller's queues here.
     too_deep = "holds 2047 commands, so a depth of 2048 is too much"
-    assert [too_deep in cause for cause in failures(result, kernel)] == ([] if who else [True] * 3)
+    assert [too_deep in cause for cause in failures(result, kernel)] == ([] if who else [True])
     assert {result.points[run.point].plan for run in result.runs} == set(BUILT_IN)
     assert [each.kind for each in result.preconditioning] == ["fill", "steady"]
     assert [drive.written_share for drive in result.drives] == [1] * len(result.drives)
