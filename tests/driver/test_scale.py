@@ -37,10 +37,11 @@ def test_many_processes_share_one_drive(guest):
     # Each reaps a completion before any of them may end.
     guest.run(
         f"mkfifo /tmp/go; exec 3<>/tmp/go; for i in {{1..{PROCESSES}}}; do"
-        f"  {{ read -u3; exec ngbench -p0 -b512 -d8 {NODE} --json /tmp/$i.json; }} &>/dev/null &"
-        "  pids+=($!); done; printf '\\n%.0s' ${pids[@]} >&3;"
-        "reaping() { grep -ls '^CqHead:.[1-9]' $(printf '/proc/%s/fdinfo/* ' ${pids[@]}); };"
-        "until (($(reaping | wc -l) >= $(jobs -r | wc -l))); do sleep 1; done;"
+        f"  {{ read -u3; exec nice -n19 ngbench -p0 -b512 -d8 {NODE} --json /tmp/$i.json; }}"
+        "  &>/dev/null & pids+=($!); done; printf '\\n%.0s' ${pids[@]} >&3;"
+        "has_reaped() { for file in /proc/$1/fdinfo/*; do read -rd '' text <$file;"
+        "  [[ $text != *CqHead:?[1-9]* ]] || return 0; done; false; };"
+        "for pid in ${pids[@]}; do until has_reaped $pid; do kill -0 $pid; sleep 1; done; done;"
         "kill -INT ${pids[@]}; for pid in ${pids[@]}; do wait $pid; done",
         timeout=1800,
     )
