@@ -34,15 +34,13 @@ def test_many_processes_share_one_drive(guest):
     guest.load()
     before = guest.block_stats()["rd_operations"]
     # They start together, or each fork would compete for the CPUs with all the earlier ones.
-    # Each reaps a completion before any of them may end.
+    # They all open the drive before any of them may end.
     guest.run(
         f"mkfifo /tmp/go; exec 3<>/tmp/go; for i in {{1..{PROCESSES}}}; do"
-        f"  {{ read -u3; exec nice -n19 ngbench -p0 -b512 -d8 {NODE} --json /tmp/$i.json; }}"
-        "  &>/dev/null & pids+=($!); done; printf '\\n%.0s' ${pids[@]} >&3;"
-        "has_reaped() { for file in /proc/$1/fdinfo/*; do read -rd '' text <$file;"
-        "  [[ $text != *CqHead:?[1-9]* ]] || return 0; done; false; };"
-        "for pid in ${pids[@]}; do until has_reaped $pid; do kill -0 $pid; sleep 1; done; done;"
-        "kill -INT ${pids[@]}; for pid in ${pids[@]}; do wait $pid; done",
+        f"  {{ read -u3; exec ngbench -p0 -b512 -d8 {NODE} --json /tmp/$i.json; }} &>/dev/null &"
+        "  pids+=($!); done; printf '\\n%.0s' ${pids[@]} >&3;"
+        f"until (($(< /sys/module/ngpoll/refcnt) >= {PROCESSES})); do sleep 1; done;"
+        "sleep 60; kill -INT ${pids[@]}; for pid in ${pids[@]}; do wait $pid; done",
         timeout=1800,
     )
     counts = guest.run("grep -hm1 total_ios /tmp/*.json | tr -dc '0-9\\n'").split()
