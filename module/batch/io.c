@@ -36,7 +36,7 @@ static __always_inline u32 reap_bulk(struct ngpoll_batch *ring, struct ngpoll_qu
 {
 	u32 first = ring->cq_tail & (ring->entries - 1);
 	u32 reaped = ngpoll_bulk_reap(q, &ring->bulk, lone ? 1 : ring->entries - first,
-				      ngpoll_batch_emit, &ring->cq[first], counted);
+				      ngpoll_batch_emit, &ring->cq[first], lone, counted);
 
 	if (lone && !reaped)
 		return 0;

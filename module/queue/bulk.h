@@ -93,18 +93,17 @@ typedef void *(*ngpoll_emit_fn)(void *out, u64 cookie, int status, u64 result);
 
 /*
  * Reap up to @max of @owner's commands from a polled queue that is not dead. Stops where the CQ
- * wraps, at an error, and at a command of any other request. @counted says whether there is a
- * q->bulk_bdev. Returns how many were reaped.
+ * wraps, at an error, and at a command of any other request. @lone is a constant that says that
+ * @max is 1, and @counted says whether there is a q->bulk_bdev. Returns how many were reaped.
  */
 static __always_inline unsigned int ngpoll_bulk_reap(struct ngpoll_queue *q,
 						     const struct ngpoll_request *owner,
 						     unsigned int max, ngpoll_emit_fn emit,
-						     void *out, bool counted)
+						     void *out, bool lone, bool counted)
 {
 	struct nvme_completion *cqe = &q->cq[q->cq_head];
 	struct ngpoll_slot *slots = q->slots, *free = q->free;
 	unsigned int reaped, mask = q->slot_mask, phase = q->phase;
-	bool lone = __builtin_constant_p(max) && max == 1;
 	u16 generation = q->generation;
 
 	lockdep_assert_held(&q->lock);

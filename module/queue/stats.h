@@ -25,13 +25,19 @@ static __always_inline u64 ngpoll_base_weight(void)
 	return now << 32 | 1;
 }
 
-/* Where @file's commands for @ns are counted now. NULL with iostats=0, or without a disk. */
+/* Is there a @disk, with iostats=1? */
+static __always_inline bool ngpoll_is_counted(const struct block_device *disk)
+{
+	return disk && blk_queue_io_stat(disk->bd_queue);
+}
+
+/* Where @file's commands for @ns are counted now, or NULL. */
 static __always_inline struct block_device *ngpoll_counted_on(const struct ngpoll_file *file,
 							      const struct ngpoll_ns *ns)
 {
 	struct block_device *disk = READ_ONCE(ns->bdev);
 
-	return disk && blk_queue_io_stat(disk->bd_queue) ? file->partition ?: disk : NULL;
+	return ngpoll_is_counted(disk) ? file->partition ?: disk : NULL;
 }
 
 void ngpoll_stats_start_partition(struct block_device *partition, int count);
@@ -69,7 +75,7 @@ static __always_inline void ngpoll_stats_start_plain(struct ngpoll_queue *q,
 {
 	struct block_device *disk = READ_ONCE(ns->bdev);
 
-	if (!disk || !blk_queue_io_stat(disk->bd_queue))
+	if (!ngpoll_is_counted(disk))
 		return;
 	slot->kind = opcode;
 	ngpoll_stats_record(q, slot, disk, len >> SECTOR_SHIFT);
