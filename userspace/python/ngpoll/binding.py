@@ -75,9 +75,7 @@ def _with_counts(drive: Drive, counts: Counts | None) -> Iterator[None]:
     """They stay unless the binding fails, of which they may be the cause."""
     with ExitStack() as on_failure:
         if counts:
-            before = queue_counts.chosen(drive)
-            queue_counts.choose(drive, before | counts)
-            on_failure.callback(queue_counts.choose, drive, before)
+            on_failure.callback(queue_counts.choose, drive, queue_counts.amend(drive, counts))
         yield
         on_failure.pop_all()
 
@@ -112,7 +110,7 @@ def move(drive: Drive, driver: str, afresh: bool = False, counts: Counts | None 
     afresh = afresh or bool(queue_counts.not_granted(drive, counts or {}))
     if drive.driver == driver and drive.fact("state") != "dead" and not afresh:
         if counts and not os.geteuid():
-            queue_counts.choose(drive, queue_counts.chosen(drive) | counts)
+            queue_counts.amend(drive, counts)
         return
     if os.geteuid():
         raise Refusal(f"only root can move {drive.address} to another driver. Use sudo.")

@@ -39,6 +39,13 @@ def choose(drive: Drive, counts: Counts) -> None:
         parameter.write(text_with([drive], counts) + "\n")
 
 
+def amend(drive: Drive, counts: Counts) -> Counts:
+    """Choose `counts`, and keep the drive's other ones. Returns what was chosen before."""
+    before = chosen(drive)
+    choose(drive, before | counts)
+    return before
+
+
 def not_granted(drive: Drive, counts: Counts) -> Counts:
     """What the drive has, for each of `counts` that it does not have."""
     granted = {name: int(drive.fact(name) or 0) for name in counts}

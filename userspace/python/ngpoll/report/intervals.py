@@ -68,7 +68,8 @@ class Ratio:
 
     @property
     def is_shown(self) -> bool:
-        return self.interval is not None and not self.interval[0] <= 1 <= self.interval[1]
+        low, high = self.interval or (1, 1)
+        return not low <= 1 <= high
 
     @property
     def repeats_needed(self) -> int | None:

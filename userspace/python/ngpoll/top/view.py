@@ -71,5 +71,5 @@ def table_of(drives: Sequence[DriveActivity], every_queue: bool, rows: int | Non
             if id(queue) in shown:
                 table.add_row(f"{queue.id:4} {_kind(queue)}", *_figures(queue), _holder(queue))
     if hidden := len(wanted) - len(shown):
-        table.add_row(f"{hidden} more queue{'s' * (hidden > 1)}")
+        table.add_row(plural(hidden, "more queue"))
     return table
