@@ -34,6 +34,7 @@ STALE_BREAKPOINT = re.compile(r"Oops: int3(.*\n){1,5}.*RIP: 0010:[\w.]+\+0x\w+/0
 COMMAND_SECONDS = 180
 POLL_SECONDS = 0.02
 PANIC_SECONDS = 10
+TIME_SLICE_NS = 100_000
 BOOT_SECONDS = 120 if boot.SANITIZER_KERNEL in boot.kernels() else 60
 
 
@@ -132,6 +133,9 @@ class Guest:
     def _command(self, agent_fd: int, resident_fd: int, monitor_fd: int) -> list[str]:
         # timeout(1) holds the deadline even if this process is stopped or stuck.
         command = ["timeout", "--foreground", "--kill-after=2", str(self.deadline)]
+        if not (self.kvm or self.machine.is_measured):
+            # An emulated CPU spins for as long as the host keeps a lock's holder from running.
+            command += ["chrt", "--other", "--sched-runtime", str(TIME_SLICE_NS), "0"]
         command += [QEMU, "-nodefaults", "-display", "none", "-no-reboot"]
         # The firmware then leaves the drives alone.
         command += ["-boot", "strict=on"]

@@ -213,7 +213,8 @@ class Rig(Guest):
     def leaks(self):
         """kmemleak reports an object that is five seconds old, and was lost in two scans."""
         report = "/sys/kernel/debug/kmemleak"
-        return self.run(f"echo scan >{report}; sleep 5; echo scan >{report}; cat {report}", 600)
+        scan = f"echo scan >{report}"
+        return self.run(f"sleep 5.5 & {scan}; wait; {scan}; cat {report}", 600)
 
     def leased_queues(self):
         files = self.run("grep -l 1 /sys/class/ngpoll/*/queue*/leased || true")
