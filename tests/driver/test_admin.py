@@ -102,7 +102,8 @@ def test_resets_and_rescans_under_a_verifying_load_lose_nothing(guest, polled):
         )
     job.signal("INT")
     assert job.wait().status == 0
-    assert len(starts) == 6
+    # A reset joins one that is under way, so each pair starts the controller once or twice.
+    assert 3 <= len(starts) <= 6
     assert guest.read(f"{SYSFS}/state") == "live"
 
 

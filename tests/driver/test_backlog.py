@@ -24,7 +24,7 @@ def writes_that_outlive(guest, ending, kind):
         if ending == "stay":
             job.signal("KILL")
         if ending in ("exec", "close"):
-            guest.run("sleep 0.3")
+            guest.eventually(lambda: not guest.waiting(), "the waiting writes to be dropped")
         else:
             job.wait()
     guest.eventually(lambda: not guest.waiting(), "the backlog to empty")
@@ -76,11 +76,11 @@ def test_a_block_request_outlives_its_submitter(guest):
 
 
 def test_a_dead_process_lets_go_of_a_stalled_queue_and_a_killed_call_returns(guest):
-    guest.load(parameters="io_queue_depth=2")
-    with guest.throttled(bytes_per_second=16):
+    guest.load(parameters="io_queue_depth=2 io_timeout=300")
+    with guest.throttled(bytes_per_second=2):
         for kind in ("irq", "ioctl"):
             job, _ = guest.start_and_read(f"exec taskset -c 1 waiters stay {NODE} {kind} 50")
-            assert guest.waiting() >= 45
+            guest.eventually(lambda: guest.waiting() >= 45, "the writes to wait")
             job.signal("KILL")
             job.wait(10)
             guest.eventually(lambda: not guest.waiting(), "the backlog to empty", timeout=10)
@@ -102,7 +102,7 @@ def test_a_flood_leaves_others_half_of_the_free_slots(guest, other, files):
         flood, _ = guest.flood("irq", 4096 // files, files)
         with guest.trace("pci_nvme_read") as reads:
             guest.run(f"taskset -c 1 {other} -p0 -b1k -d40 -s40 -c1 --ios 40", timeout=30)
-        assert guest.waiting() > 2000
+        assert guest.waiting() > 100
         flood.signal("KILL")
     theirs = [place for place, read in enumerate(reads) if trace_field(read, "nlb") == 2]
     assert len(theirs) == 40

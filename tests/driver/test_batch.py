@@ -97,7 +97,7 @@ def test_entries_that_are_rewritten_during_a_kick_hurt_only_their_owner(guest, m
 @pytest.mark.parametrize("name", ["unregister", "unmap", "fork"])
 @pytest.mark.parametrize(("mode", "parameters"), [("poll", ""), ("irq", SHALLOW)])
 def test_memory_that_is_taken_away_under_reads(guest, name, mode, parameters):
-    with user_leaves_nothing_behind(guest, parameters), guest.throttled(bytes_per_second=2048):
+    with user_leaves_nothing_behind(guest, parameters), guest.throttled(bytes_per_second=1024):
         guest.run(case(name, mode, 6))
 
 

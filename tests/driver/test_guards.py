@@ -65,6 +65,7 @@ def test_a_second_writer_is_refused_and_the_jobs_of_one_fio_run_are_not(guest):
         assert "will not write to" in guest.refusal(f"{WRITE} -r1 {target}")
     assert "will not write to" in guest.attempt(f"{FIO} --filename={NODE}").stderr
     end(job)
+    guest.await_close()
     for options in ("", "--create_serialize=0"):
         guest.run(f"{FIO} --filename={NODE} --numjobs=3 --time_based --runtime=1 {options}")
 

@@ -34,14 +34,14 @@ def test_many_processes_share_one_drive(guest):
     guest.load()
     before = guest.block_stats()["rd_operations"]
     # They start together, or each fork would compete for the CPUs with all the earlier ones.
-    # They all open the drive before any of them may end.
+    # None may end before each has reported a second with I/O in it.
     guest.run(
         f"mkfifo /tmp/go; exec 3<>/tmp/go; for i in {{1..{PROCESSES}}}; do"
-        f"  {{ read -u3; exec ngbench -p0 -b512 -d8 {NODE} --json /tmp/$i.json; }} &>/dev/null &"
-        "  pids+=($!); done; printf '\\n%.0s' ${pids[@]} >&3;"
-        f"until (($(< /sys/module/ngpoll/refcnt) >= {PROCESSES})); do sleep 1; done;"
-        "sleep 60; kill -INT ${pids[@]}; for pid in ${pids[@]}; do wait $pid; done",
-        timeout=1800,
+        f"  {{ read -u3; exec ngbench -p0 -b512 -d8 {NODE} --json /tmp/$i.json; }} >/tmp/$i.log &"
+        "  pids+=($!); done; renice -20 $BASHPID; printf '\\n%.0s' ${pids[@]} >&3;"
+        "until [[ -z $(grep -L '^IOPS=[1-9]' /tmp/*.log) ]]; do kill -0 ${pids[@]}; sleep 1; done;"
+        "kill -INT ${pids[@]}; for pid in ${pids[@]}; do wait $pid; done",
+        timeout=900,
     )
     counts = guest.run("grep -hm1 total_ios /tmp/*.json | tr -dc '0-9\\n'").split()
     assert len(counts) == PROCESSES

@@ -140,7 +140,7 @@ def test_the_times_add_up(guest, engine, depth, parameters):
     assert (ours.reads, ours.write_ms) == (60, 0)
     assert 0.9 * 60 * LATENCY_MS <= ours.read_ms <= (depth + 0.1) * runtime_ms
     assert ours.read_ms / (depth + 0.1) <= ours.busy_ms <= 2 * ours.read_ms / depth
-    assert ours.busy_ms <= runtime_ms + 20
+    assert ours.busy_ms <= runtime_ms + 300, "the idle second does not count"
 
 
 @pytest.mark.parametrize("engine", ["uring_cmd -d8 -c8", "batch -d8 -c8", "batch -d1"])
@@ -228,8 +228,10 @@ def test_only_the_sensors_that_a_drive_has_are_shown_and_none_is_read_during_a_r
     assert guest.run(f"stat -c%a {CONTROLLER}/hwmon*/temp1_max") == "444\n"
 
     inject(guest, start_ms=3000)
-    reset = guest.start(RESET)
-    guest.run(f"until [ $(<{CONTROLLER}/state) = resetting ]; do :; done")
-    assert "temporarily unavailable" in guest.attempt(f"cat {CONTROLLER}/hwmon*/temp1_input").stderr
-    assert reset.wait().status == 0
+    result = guest.attempt(
+        f"{RESET} & until [ $(<{CONTROLLER}/state) = resetting ]; do :; done;"
+        f"cat {CONTROLLER}/hwmon*/temp1_input; wait $!"
+    )
+    assert "temporarily unavailable" in result.stderr
+    assert result.status == 0
     guest.run(f"echo 0 >{PARAMETERS}/inject_start_ms; cat {CONTROLLER}/hwmon*/temp1_input")

@@ -348,8 +348,10 @@ static void sleep_on_ring(void)
 	must(!sigaction(SIGALRM, &(struct sigaction) { .sa_handler = ignore }, NULL));
 	must(!epoll_ctl(epoll, EPOLL_CTL_ADD, ring.fd, &event));
 	start_slow_reads(5);
-	ualarm(10000, 0);
+	/* It repeats, since the first signal may come before the call. */
+	ualarm(100000, 100000);
 	must(batch_kick(&ring, 5) == -EINTR);
+	ualarm(0, 0);
 
 	switches = voluntary_switches();
 	must(batch_kick(&ring, 3) >= 3);

@@ -37,8 +37,9 @@ static void burst(void)
 static void abandon(void)
 {
 	queue_reads(&ring, count, false, 8192);
-	/* Gives a kernel submission thread the time to take them. */
-	usleep(200000);
+	/* A kernel submission thread takes them in its own time. */
+	while (io_uring_sq_ready(&ring))
+		usleep(1000);
 }
 
 static void abandon_by_exec(void)

@@ -224,7 +224,7 @@ def test_the_vfio_engine_fails_its_commands_when_the_drive_stops(guest):
 def test_a_ramp_is_run_but_not_counted(guest):
     guest.load()
     before = guest.block_stats()["rd_operations"]
-    report = guest.bench(f"--ramp 300ms --ios 50 -t1 {FIRST}")
+    report = guest.bench(f"--ramp 2s --ios 50 -t1 {FIRST}")
     assert total(report, "read") == report["jobs"][0]["read"]["clat_ns"]["N"] == 50
     assert guest.block_stats()["rd_operations"] - before >= 50 + 128
 

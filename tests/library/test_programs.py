@@ -40,7 +40,8 @@ def test_the_record_store_keeps_every_acknowledged_record_through_kills_and_a_re
             server.signal("KILL")
             assert server.wait().status == 137
             if run < 3:
-                client.signal("KILL")
+                # It ends by itself if it was about to send.
+                guest.attempt(f"kill -KILL {client.pid()}")
                 client.wait()
     assert max(int(re.search(r"count (\d+)", event)[1]) for event in writes) > 4096
     assert guest.stored(0, MIB) == guest.stored(31 * MIB, MIB) == bytes(MIB)

@@ -28,7 +28,7 @@ def assert_nothing_is_left(guest):
 def test_exit_without_reaping_on_a_slow_drive_leaves_nothing_behind(guest, kind):
     guest.load(parameters="io_queue_depth=16")
     before = guest.block_stats()["rd_operations"]
-    with guest.throttled(bytes_per_second=10 * 8192):
+    with guest.throttled(bytes_per_second=5 * 8192):
         job = guest.start(f"ring-cases abandon {NODE} {kind} 40")
         guest.wait_until(lambda: guest.block_stats()["rd_operations"] > before, "the first read")
         assert guest.pinned_pages() > 0

@@ -276,7 +276,7 @@ def test_host_memory_is_given_again_after_a_reset_and_taken_back(guest, limit_mb
 
 
 def test_io_waits_while_new_firmware_starts(guest):
-    load(guest, "inject_paused_ms=4000")
+    load(guest, "inject_paused_ms=8000")
     with guest.trace("pci_nvme_get_log") as logs, under_load(guest) as outcome:
         watcher = guest.watch_queues("paused", 8)
         raise_event(guest, FIRMWARE_STARTING)

@@ -173,7 +173,10 @@ def test_a_long_command_holds_up_no_scan_and_no_other_namespace(guest):
 def test_a_rescan_that_waits_for_the_drive_can_be_killed(guest):
     load(guest)
     inject(guest, on_admin=1, lost=1)
-    assert guest.attempt("timeout -s KILL 2 nvme ns-rescan /dev/nvme64", timeout=20).status == 137
+    job = guest.start("exec nvme ns-rescan /dev/nvme64")
+    guest.eventually(lambda: guest.read(f"{PARAMETERS}/inject_lost") == "0", "the loss")
+    job.signal("KILL")
+    assert job.wait(20).status == 137
     guest.run(f"{READ}{DISK}; {RESET}", timeout=20)
 
 
@@ -198,7 +201,7 @@ def test_a_format_that_a_reset_sets_free_holds_up_no_other_namespace(guest):
 
 
 def test_a_reset_is_refused_during_a_commit_that_activates_firmware(guest):
-    load(guest, "admin_timeout=5")
+    load(guest, "admin_timeout=8")
     inject(guest, on_admin=1, lost=1)
     job = guest.start("send /dev/nvme64 via=admin opcode=0x10 nsid=0 cdw10=0x18 len=0")
     guest.eventually(lambda: guest.read(f"{PARAMETERS}/inject_lost") == "0", "the commit")
@@ -218,7 +221,7 @@ def test_a_reset_lets_an_admin_command_finish(guest):
 
 
 def test_a_reset_is_refused_while_new_firmware_starts(guest):
-    load(guest, "inject_paused_ms=5000")
+    load(guest, "inject_paused_ms=8000")
     reset = {"via": "request", "request": RESET_REQUEST}
     watcher = guest.watch_queues("paused")
     raise_event(guest, FIRMWARE_STARTING)

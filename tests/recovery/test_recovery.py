@@ -143,7 +143,7 @@ def test_kills(guest, length):
     assert length > 3 or traffic.mapped == traffic.unmapped, "only a short run fits in the trace"
     with under_load(guest, fresh=False):
         assert len(guest.leased_queues()) == 4
-    assert guest.nothing_runs()
+    guest.eventually(guest.nothing_runs, "the guest to go idle")
 
 
 REMOVALS = {
