@@ -133,7 +133,8 @@ class Guest:
     def _command(self, agent_fd: int, resident_fd: int, monitor_fd: int) -> list[str]:
         # timeout(1) holds the deadline even if this process is stopped or stuck.
         command = ["timeout", "--foreground", "--kill-after=2", str(self.deadline)]
-        if not (self.kvm or self.machine.is_measured):
+        is_timed = self.kvm or self.machine.is_measured
+        if not is_timed and os.sched_getscheduler(0) == os.SCHED_OTHER:
             # An emulated CPU spins for as long as the host keeps a lock's holder from running.
             command += ["chrt", "--other", "--sched-runtime", str(TIME_SLICE_NS), "0"]
         command += [QEMU, "-nodefaults", "-display", "none", "-no-reboot"]
