@@ -3,6 +3,7 @@
 
 import pytest
 
+from ngvm.boot import SANITIZER_KERNEL
 from ngvm.machine import Drive, Machine, Namespace
 from rig import CONTROLLER, DISK, NOBODY, NODE, QUEUES, trace_field
 
@@ -120,12 +121,14 @@ def available_mib(guest):
 )
 def test_a_flood_on_many_files_holds_a_bounded_share_of_memory(guest, each, size, offset):
     files = 24
+    # The sanitizers add red zones and a record of their own to each small object.
+    share = 1 / 2 if guest.machine.kernel == SANITIZER_KERNEL else 1 / 4
     guest.load(parameters="io_queue_depth=2")
     before, accepted = available_mib(guest), []
     for _ in range(2):
         with guest.throttled(bytes_per_second=size):
             flood, refused = guest.flood("irq", each, files, size, offset)
-            assert before - available_mib(guest) < MACHINE.memory_mib / 4
+            assert before - available_mib(guest) < MACHINE.memory_mib * share
             accepted.append(each * files - refused)
             for user in (0, 1000):
                 copied = {"via": "irq", "offset": 1, "opener": user, "mode": "r"}
