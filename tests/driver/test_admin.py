@@ -97,8 +97,8 @@ def test_resets_and_rescans_under_a_verifying_load_lose_nothing(guest, polled):
     )
     with guest.trace("pci_nvme_mmio_start_success") as starts:
         guest.run(
-            f"for i in 1 2 3; do echo 1 >{SYSFS}/reset_controller & nvme ns-rescan {CONTROLLER} &"
-            f"nvme reset {CONTROLLER}; wait; done"
+            f"for i in 1 2 3; do echo 1 >{SYSFS}/reset_controller & reset=$!;"
+            f"nvme ns-rescan {CONTROLLER} & nvme reset {CONTROLLER}; wait $reset; wait; done"
         )
     job.signal("INT")
     assert job.wait().status == 0

@@ -39,7 +39,8 @@ def test_many_processes_share_one_drive(guest):
         f"mkfifo /tmp/go; exec 3<>/tmp/go; for i in {{1..{PROCESSES}}}; do"
         f"  {{ read -u3; exec ngbench -p0 -b512 -d8 {NODE} --json /tmp/$i.json; }} >/tmp/$i.log &"
         "  pids+=($!); done; renice -20 $BASHPID; printf '\\n%.0s' ${pids[@]} >&3;"
-        "until [[ -z $(grep -L '^IOPS=[1-9]' /tmp/*.log) ]]; do kill -0 ${pids[@]}; sleep 1; done;"
+        "until [[ -z $(grep -L '^IOPS=[1-9]' /tmp/*.log) ]]; do"
+        "  for pid in ${pids[@]}; do kill -0 $pid; done; sleep 1; done;"
         "kill -INT ${pids[@]}; for pid in ${pids[@]}; do wait $pid; done",
         timeout=900,
     )

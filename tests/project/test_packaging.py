@@ -16,7 +16,7 @@ pytestmark = pytest.mark.sequential
 MACHINE = Machine([Drive(), Drive()], memory_mib=2048)
 COMPARE = (
     "ngpoll compare --contender intree-uring-cmd,ngpoll-batch --quick --repeats 1 "
-    f"--runtime 100ms -o /tmp/installed.json {FIRST}"
+    f"--runtime 500ms -o /tmp/installed.json {FIRST}"
 )
 FILES = "find /usr /etc /var/lib/{dkms,dpkg/info} -name '*ngpoll*' -o -name 'ngbench*'"
 

@@ -33,9 +33,9 @@ def test_it_passes_on_arguments_output_and_exit_status():
 
 
 def test_a_command_that_hangs_meets_the_deadline():
-    result = vm("--deadline=15", "--", "sleep", "1000")
+    result = vm("--deadline=30", "--", "sleep", "1000")
     assert result.returncode == GUEST_FAILED
-    assert "passed its deadline of 15 s" in result.stderr
+    assert "passed its deadline of 30 s" in result.stderr
 
 
 @pytest.mark.parametrize(

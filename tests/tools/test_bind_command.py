@@ -115,7 +115,11 @@ def test_the_tools_say_when_ngpoll_is_loaded_and_the_drive_is_not_on_it(guest, d
             "$disk is held by md7",
         ),
         ("modprobe loop; losetup /dev/loop0 $disk", "losetup -D", "$disk is held by loop0"),
-        ("sleep 600 <$disk &>/dev/null &", "pkill sleep", "$disk is open in sleep (pid "),
+        (
+            "sleep 600 <$disk &>/dev/null & until pgrep -x sleep; do :; done",
+            "pkill sleep",
+            "$disk is open in sleep (pid ",
+        ),
         (
             'mkfs.ext4 -qF $disk; unshare -m sh -c "mount $disk /mnt; exec sleep 600" &'
             "until pgrep -x sleep; do :; done",

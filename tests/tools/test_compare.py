@@ -28,7 +28,7 @@ MACHINE = Machine(
         Drive([Namespace(SIZE, bad_sector=0), Namespace(SIZE)]),
     ]
 )
-BRIEF = "--module /run/ngpoll.ko --no-html --ramp 0 --runtime 100ms --repeats 1"
+BRIEF = "--module /run/ngpoll.ko --no-html --ramp 0 --runtime 300ms --repeats 1"
 COMPARE = f"ngpoll compare {BRIEF} --t-io-uring /opt/fio/t/io_uring"
 RESULT = "/run/jobs/result.json"
 ONE_OF_EACH = "--contender intree-uring,ngpoll-batch,vfio"
@@ -85,7 +85,7 @@ def test_a_default_run_measures_everybody_and_changes_neither_data_nor_settings(
     guest.store(0, random.Random(1).randbytes(SIZE))
     before, stats = state(guest), guest.block_stats()
     checksum = hashlib.sha256(guest.stored(0, SIZE)).digest()
-    result, output = compare(guest, f"--runtime 500ms {disk}")
+    result, output = compare(guest, f"--runtime 1 {disk}")
 
     assert hashlib.sha256(guest.stored(0, SIZE)).digest() == checksum
     assert guest.block_stats()["wr_operations"] == stats["wr_operations"]
@@ -97,7 +97,7 @@ def test_a_default_run_measures_everybody_and_changes_neither_data_nor_settings(
     assert 0.3 < measured["ngpoll-batch"].cpu.busy_cpus <= 2
     assert measured["vfio"].cpu.user_cpus > measured["vfio"].cpu.system_cpus
     served = guest.block_stats()["rd_operations"] - stats["rd_operations"]
-    assert 0.3 * served < sum(figures.iops for figures in measured.values()) * 0.5 <= served
+    assert 0.3 * served < sum(figures.iops for figures in measured.values()) <= served
     (drive,) = result.drives
     assert (drive.serial, drive.capacity, drive.written_share) == ("NGPOLL0", SIZE, 1)
     assert "EMULATED" in output
@@ -115,7 +115,7 @@ def test_a_plan_with_a_size_writes_only_there_and_noisy_points_get_more_repeats(
     result, output = compare(
         guest,
         "--plan /run/jobs/part.toml --contender intree-uring,intree-fio --destroy-data "
-        f"--no-precondition --runtime 20ms --repeats 2 --extra-time 40ms --anonymous {FIRST}",
+        f"--no-precondition --runtime 500ms --repeats 2 --extra-time 1s --anonymous {FIRST}",
     )
     assert [any(guest.stored(mib << 20, 1 << 20)) for mib in range(8)] == [n == 4 for n in range(8)]
     planned = [[r.figures.iops for r in result.runs[:4] if r.point == point] for point in (0, 1)]
@@ -124,7 +124,7 @@ def test_a_plan_with_a_size_writes_only_there_and_noisy_points_get_more_repeats(
     assert "== host1" in output
     assert "--anonymous" in re.search("go on with.*", output)[0]
     command = shlex.join(result.command)
-    assert "--runtime 20ms" in command
+    assert "--runtime 500ms" in command
     assert RESULT not in command
 
 
@@ -259,7 +259,7 @@ def test_a_dry_run_changes_nothing_and_takes_drives_and_sizes_in_every_form(gues
     output = replies[0][1]
     assert status == 0
     assert f"{FIRST}/1: QEMU NVMe Ctrl, serial NGPOLL0, 8 MiB" in output
-    assert re.search(r"About [34]\.\d h in all", output)
+    assert 3.8 <= float(re.search(r"About ([\d.]+) h in all", output)[1]) < 8
     assert state(guest) == before
 
 

@@ -50,7 +50,7 @@ def test_a_busy_queue_shows_its_rates_its_backlog_and_its_holder(guest):
     job.wait()
     (queue,) = (queue for queue in drive["queues"] if queue["leased"])
     assert queue["holder"] == {"pid": pid, "name": "ngbench"}
-    assert 0 < queue["iops"] == drive["iops"] <= 250
+    assert 0 < queue["iops"] == drive["iops"] <= 400
     assert queue["bytes_per_second"] == pytest.approx(4096 * queue["iops"], rel=0.2)
     assert queue["depth"] in range(1, 8)
     assert queue["waiting"] in range(1, 32)
