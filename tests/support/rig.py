@@ -30,11 +30,11 @@ RING_KINDS = ["irq", "poll", "irq-defer", "poll-defer", "irq-sqpoll", "poll-sqpo
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
 PYTHON = f"env LD_LIBRARY_PATH={BUILD}/lib PYTHONPATH=userspace/python python3 -B"
 # Every out-of-tree, unsigned module gets the first two, and any guest on a busy host the next.
-# Newer kernels warn of every PCI reset, and of a disk that changes size over ten times in 5 s.
+# Newer kernels warn of every PCI reset. Even a mere notice gets a warning once it is rate-limited.
 NOISE = (
     "loading out-of-tree module|module verification failed|"
     "^(clocksource|tsc|hrtimer|sched|sched_clock): |^TSC found unstable|hogged CPU|"
-    "^vfio-pci .*: reset(ting| done)$|^set_capacity_and_notify: [0-9]+ callbacks suppressed$"
+    "^vfio-pci .*: reset(ting| done)$|^[a-z0-9_]+: [0-9]+ callbacks suppressed$"
 )
 AWAIT_UNUSED = (
     "for ((end = SECONDS + 60; $(</sys/module/$module/refcnt); )); do"
