@@ -202,8 +202,8 @@ def test_commands_wait_for_bounce_space_when_it_runs_out(guest, pointers):
     load = f"-b128k -d128 -s128 --rw randwrite --destroy-data --verify --ios 256 {NODE}"
     guest.bench(load)
     guest.bench(f"--engine batch {load}")
-    assert all("swiotlb buffer is full" in line or "callbacks suppressed" in line
-               for line in guest.take_log("--level=warn+").splitlines())  # fmt: skip
+    warnings = guest.take_log("--level=warn+").splitlines()
+    assert all("swiotlb buffer is full" in line for line in warnings)
 
 
 @pytest.mark.slow
