@@ -140,9 +140,9 @@ def test_all_eight_plans_run_and_each_figure_traces_to_its_runs(guest, disk, ker
 
     assert output.index("serial NGPOLL1") < output.index("[1/")
     assert output.startswith("ALL DATA WILL BE LOST")
-    # With two drives on a thread, the deepest load is too much for the poller's queues here.
+    # With two drives on a thread, the deepest load of three workloads is too much for the poller.
     too_deep = "holds 2047 commands, so a depth of 2048 is too much"
-    assert [too_deep in cause for cause in failures(result, kernel)] == ([] if who else [True])
+    assert [too_deep in cause for cause in failures(result, kernel)] == ([] if who else [True] * 3)
     assert {result.points[run.point].plan for run in result.runs} == set(BUILT_IN)
     assert [each.kind for each in result.preconditioning] == ["fill", "steady"]
     assert [drive.written_share for drive in result.drives] == [1] * len(result.drives)
