@@ -25,6 +25,10 @@ def result_of(job):
     return json.loads(job.wait().stdout)["res"]
 
 
+def await_loss(guest):
+    guest.eventually(lambda: guest.read(f"{PARAMETERS}/inject_lost") == "0", "the loss")
+
+
 def await_waiting(guest):
     guest.eventually(guest.waiting, "a command to wait")
 
@@ -142,7 +146,7 @@ def test_registers_that_read_as_all_ones_past_a_timeout_disable_the_drive(guest)
 def lose_a_command(guest, options):
     inject(guest, lost=1)
     job = guest.start(f"send {SECOND_NODE} nsid=2 via=ioctl {options}")
-    guest.eventually(lambda: guest.read(f"{PARAMETERS}/inject_lost") == "0", "the loss")
+    await_loss(guest)
     return job
 
 
@@ -174,7 +178,7 @@ def test_a_rescan_that_waits_for_the_drive_can_be_killed(guest):
     load(guest)
     inject(guest, on_admin=1, lost=1)
     job = guest.start("exec nvme ns-rescan /dev/nvme64")
-    guest.eventually(lambda: guest.read(f"{PARAMETERS}/inject_lost") == "0", "the loss")
+    await_loss(guest)
     job.signal("KILL")
     assert job.wait(20).status == 137
     guest.run(f"{READ}{DISK}; {RESET}", timeout=20)
@@ -204,7 +208,7 @@ def test_a_reset_is_refused_during_a_commit_that_activates_firmware(guest):
     load(guest, "admin_timeout=8")
     inject(guest, on_admin=1, lost=1)
     job = guest.start("send /dev/nvme64 via=admin opcode=0x10 nsid=0 cdw10=0x18 len=0")
-    guest.eventually(lambda: guest.read(f"{PARAMETERS}/inject_lost") == "0", "the commit")
+    await_loss(guest)
     assert "busy" in guest.attempt(RESET).stderr
     assert result_of(job) == -errno.EINTR
     guest.take_log()
